@@ -1,0 +1,15 @@
+"""The error that users see."""
+
+from pathlib import Path
+
+
+class CampaignError(Exception):
+    """Something that the user can put right. Commands print it without a traceback."""
+
+    def __init__(self, cause: str, fix: str, *, file: Path | str = "", key: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix, self.file, self.key = cause, fix, file, key
+
+    def __str__(self) -> str:
+        place = ": ".join(str(part) for part in (self.file, self.key) if part)
+        return f"{place or 'error'}\n  cause: {self.cause}\n  fix: {self.fix}"

@@ -1,0 +1,24 @@
+"""The one record that solver, buffer, surrogate and store all read."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from ogas_hpc.domain.space import Space
+
+Shape: TypeAlias = tuple[int, ...]
+"""(channels, *grid). Frames are float32 from the solver's process onwards."""
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    name: str
+    space: Space
+    conditioning: tuple[str, ...]
+    """The parameters that the surrogate is told."""
+    kind: Literal["transient", "steady"] = "transient"
+    periodic: bool = False
+    shape: Shape | None = None
+    """Unknown for a user's solver until its first frame."""
+    fields: tuple[str, ...] = ()
+    frames: int | None = None
+    """Frames in a training simulation, where that is known beforehand."""

@@ -1,0 +1,67 @@
+"""What a campaign says about itself."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct, field
+
+Role: TypeAlias = Literal["solvers", "trainer", "sampler"]
+CampaignState: TypeAlias = Literal[
+    "pending", "running", "finished", "interrupted", "cancelled", "failed"
+]
+
+
+class Counts(Struct, kw_only=True):
+    done: int = 0
+    failed: int = 0
+    running: int = 0
+    budget: int = 0
+
+
+class Fill(Struct, frozen=True, kw_only=True):
+    """How full a buffer is."""
+
+    bytes: int = 0
+    capacity: int = 0
+    windows: int = 0
+    unseen: int = 0
+    blocked: bool = False
+    """A solver waits for room that only training can make."""
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """Statistics of the normalised RMSE over held-out transitions."""
+
+    mean: float
+    std: float
+    p99: float
+    max: float
+    persistence: float
+    """The mean for predicting no change or, for a steady problem, the mean field."""
+    standardised: dict[str, float]
+    """The four statistics again, on fields standardised per channel."""
+    rollout: list[float] = []
+    """Mean error after 1, 2, ... predicted steps from each first frame."""
+    simulations: int = 0
+    failed: int = 0
+    step: int = 0
+
+
+class Status(Struct, kw_only=True):
+    state: CampaignState = "pending"
+    reason: str = ""
+    """Why the campaign stopped or, while it runs, why nothing moves."""
+    log: str = ""
+    """The end of the log that explains a failure."""
+    step: int = 0
+    steps: int = 0
+    transport: str = ""
+    simulations: Counts = field(default_factory=Counts)
+    held_out: Counts = field(default_factory=Counts)
+    workers: int = 0
+    buffer: Fill = field(default_factory=Fill)
+    loss: float | None = None
+    evaluation: Evaluation | None = None
+    cpu_hours: float = 0.0
+    gpu_hours: float = 0.0
+    seconds_left: float | None = None
+    updated: float = 0.0
