@@ -1,12 +1,15 @@
 """The campaign file as a whole."""
 
-from typing import Any
+from typing import Annotated
 
-from ogas_hpc.config.base import Count, Settings, Whole
+from pydantic import Field, ValidationInfo, field_validator
+
+from ogas_hpc.config.base import Count, Seconds, Settings, Whole
 from ogas_hpc.config.buffer import BufferSettings
 from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.config.problem import ProblemSettings
 from ogas_hpc.config.sampler import SamplerSettings
+from ogas_hpc.config.space import ParameterSettings
 from ogas_hpc.config.training import SurrogateSettings, TrainingSettings
 from ogas_hpc.domain import Parameter
 
@@ -35,30 +38,60 @@ class ValidationSettings(Settings):
 
 class CheckpointSettings(Settings):
     every_steps: Count = 500
-    every: float = 900
-    """Also after this many seconds, if anything has moved."""
-    keep: int = 2
+    """Steps between checkpoints."""
+    every: Seconds = 900
+    """Also after this long, if anything has moved."""
+    keep: Annotated[int, Field(ge=2)] = 2
+    """Checkpoints to keep: at least two, so that one survives damage to the other."""
+
+
+def needs_ensemble(sampler: SamplerSettings) -> bool:
+    """Whether the sampler goes by the disagreement between the surrogate's members."""
+    return sampler.needs_surrogate or (sampler.adaptive and sampler.signal == "uncertainty")
 
 
 class Campaign(Settings):
+    file: str = ""
+    """Where the campaign file was, as an absolute path. The reader sets it: it is not a key."""
     seed: Whole = 0
+    """Fixes the points and the first weights."""
+    preset: str | None = None
+    """Settings that lie under the file's own: `paper` has those of the OGAS paper."""
     problem: ProblemSettings
-    space: dict[str, Any] = {}
+    space: dict[str, ParameterSettings] = {}
     budget: Budget = Budget()
     sampler: SamplerSettings = SamplerSettings()
-    surrogate: SurrogateSettings = SurrogateSettings()
+    surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)
     training: TrainingSettings = TrainingSettings()
     buffer: BufferSettings = BufferSettings()
     validation: ValidationSettings = ValidationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     cluster: ClusterSettings = ClusterSettings()
 
+    @field_validator("surrogate")
+    @classmethod
+    def _default_members(cls, given: SurrogateSettings, info: ValidationInfo) -> SurrogateSettings:
+        sampler = info.data.get("sampler")
+        if sampler and needs_ensemble(sampler) and "members" not in given.model_fields_set:
+            return given.model_copy(update={"members": 2})
+        return given
+
     @property
     def parameters(self) -> dict[str, Parameter]:
-        """`[space]` in the domain's terms."""
-        raise NotImplementedError
+        """`[space]` in the domain's terms, in the file's order."""
+        return {name: settings.parameter for name, settings in self.space.items()}
 
     @property
     def window(self) -> int:
         """Consecutive frames in a training sample."""
         return 1 if self.problem.kind == "steady" else self.training.unroll + 1
+
+    @property
+    def in_flight(self) -> int:
+        """Simulations that run at once when all workers are busy."""
+        return self.cluster.solvers.workers * self.problem.batch
+
+    @property
+    def slack(self) -> int:
+        """Simulations by which solvers may run ahead of training."""
+        return self.buffer.slack or max(self.budget.simulations // 20, 2 * self.in_flight)

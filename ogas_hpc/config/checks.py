@@ -1,0 +1,71 @@
+"""Faults that no single key shows, found before any job is queued."""
+
+import re
+import symtable
+from collections.abc import Iterator
+
+from ogas_hpc.config.base import suggest
+from ogas_hpc.config.campaign import Campaign, needs_ensemble
+from ogas_hpc.config.layers import REFERENCE_KEYS, lookup
+from ogas_hpc.config.references import is_reference, split_reference
+from ogas_hpc.domain import CampaignError
+
+
+def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
+    """Keys that are each valid, but cannot work together."""
+    sampler, trainer = campaign.sampler, campaign.cluster.trainer
+    if needs_ensemble(sampler) and campaign.surrogate.members < 2:
+        yield CampaignError(
+            key="surrogate.members",
+            cause="the sampler goes by the members' disagreement, and there is one member",
+            fix="raise it to 2, or leave it out",
+        )
+    if campaign.training.batch < (ranks := trainer.nodes * trainer.local_ranks):
+        yield CampaignError(
+            key="training.batch",
+            cause=f"{campaign.training.batch} samples cannot be shared among {ranks} ranks",
+            fix=f"raise it to {ranks}, or ask for fewer ranks in [cluster.trainer]",
+        )
+    if campaign.slack < (running := min(campaign.in_flight, campaign.budget.simulations)):
+        yield CampaignError(
+            key="buffer.slack",
+            cause=f"the workers run {running} simulations at once; only {campaign.slack} may start",
+            fix=f"raise it to {running}, or leave it out",
+        )
+    if campaign.validation.generated and sampler.method != "ogas":
+        yield CampaignError(
+            key="validation.generated",
+            cause=f'the sampler "{sampler.method}" has no generator to draw the set from',
+            fix='leave it out, or set sampler.method to "ogas"',
+        )
+
+
+def broken_references(campaign: Campaign) -> Iterator[CampaignError]:
+    settings = campaign.model_dump()
+    for key in REFERENCE_KEYS:
+        reference = lookup(settings, key)
+        if reference and (fault := _inspect(reference, key == "problem.constraint")):
+            yield CampaignError(*fault, key=key)
+
+
+def _inspect(reference: str, required: bool) -> tuple[str, str] | None:
+    """Read the user's file without running it: its imports may exist only on compute nodes."""
+    if not is_reference(reference):
+        if required or re.search("[.:/]", reference):
+            return f'"{reference}" does not name a file and a function', 'write "file.py:function"'
+        return None
+    file, name = split_reference(reference)
+    try:
+        source = file.read_bytes()
+        compile(source, file, "exec", dont_inherit=True)
+    except OSError as error:
+        fix = "correct the path; in a campaign file it starts from that file's folder"
+        return f"{file} cannot be read: {error.strerror}", fix
+    except (SyntaxError, ValueError) as error:
+        return f"{file} is not valid Python: {error}", "correct it there"
+    symbols = symtable.symtable(source, str(file), "exec").get_symbols()  # type: ignore[arg-type]
+    defined = [one.get_name() for one in symbols if one.is_local() or one.is_declared_global()]
+    if name in defined or re.search(rb"import\s*\*|globals\(\)|def __getattr__", source):
+        return None
+    functions = [one.get_name() for one in symbols if one.is_namespace()]
+    return f'{file} defines no "{name}"', suggest(name, functions) if functions else "define it"

@@ -1,0 +1,58 @@
+"""From a campaign file to a checked `Campaign`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ogas_hpc.config.campaign import Campaign
+from ogas_hpc.config.checks import broken_references, conflicts
+from ogas_hpc.config.faults import Faults, explain
+from ogas_hpc.config.layers import (
+    Layer,
+    file_layer,
+    lookup,
+    merge,
+    override_layer,
+    preset_layer,
+    site_layer,
+)
+from ogas_hpc.domain import CampaignError
+
+
+def read_campaign(file: Path, overrides: Sequence[str] = ()) -> Campaign:
+    """Read and check a campaign file, with `KEY=VALUE` overrides. No user code is run."""
+    try:
+        own = [file_layer(file), *map(override_layer, overrides)]
+        chosen = merge(*(layer.table for layer in own))
+        if "file" in chosen:
+            raise CampaignError("there is no such key", "remove it", key="file")
+        shared = [
+            load(name)
+            for load, key in ((preset_layer, "preset"), (site_layer, "cluster.site"))
+            if isinstance(name := lookup(chosen, key), str)
+        ]
+    except CampaignError as error:
+        error.file = error.file or file
+        raise
+    return assemble([Layer(str(file), {"file": str(file.absolute())}), *shared, *own])
+
+
+def assemble(layers: Sequence[Layer]) -> Campaign:
+    """Merge and check. A fault in a key that no layer sets is laid at the first one's door."""
+    try:
+        campaign = Campaign.model_validate(merge(*(layer.table for layer in layers)))
+    except ValidationError as error:
+        raise _blame(map(explain, error.errors()), layers) from None
+    if faults := [*broken_references(campaign), *conflicts(campaign)]:
+        raise _blame(faults, layers)
+    return campaign
+
+
+def _blame(found: Iterable[CampaignError], layers: Sequence[Layer]) -> Faults:
+    # A key that takes several types is reported once for each, as "key.type".
+    faults = list({(fault.key, fault.cause): fault for fault in found}.values())
+    for fault in faults:
+        setters = [layer for layer in layers if lookup(layer.table, fault.key) is not None]
+        fault.file = (setters or layers[:1])[-1].source
+    return Faults(faults)
