@@ -1,0 +1,169 @@
+"""The equations, each as u_t = linear * u + nonlinear(u) in Fourier space."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ogas_hpc.pdes.grid import Grid, Spectrum
+
+
+class PDE(ABC):
+    """An equation on a periodic grid, for a batch of simulations that differ in `coefficient`."""
+
+    dimensions: ClassVar[int] = 1
+    fields: ClassVar[tuple[str, ...]] = ("u",)
+    frame_step: ClassVar[float] = 1.0
+    dealias: ClassVar[float] = 2 / 3
+    """The share of the grid's modes that the nonlinear term acts on."""
+    tolerance: ClassVar[float] = 1e-4
+    """Bound on the estimated error of a frame, which the true error stays well below."""
+
+    def __init__(self, grid: Grid, coefficient: Any) -> None:
+        self.grid, self.coefficient = grid, coefficient
+        self.k = [2 * math.pi / self.length * modes for modes in grid.modes]
+
+    @property
+    def length(self) -> Any:
+        return 1.0
+
+    @abstractmethod
+    def linear(self) -> Spectrum: ...
+
+    @abstractmethod
+    def nonlinear(self, u_hat: Spectrum) -> Spectrum: ...
+
+    def least_substeps(self, u_hat: Spectrum) -> Any:
+        """Optional: a stability limit, which spares the solver finding it by trial."""
+        return 1
+
+
+class KdV(PDE):
+    """u_t = -0.0125 (u²/2)_x - 1.22e-6 u_xxx - 9.54e-10 u_xxxx"""
+
+    tolerance = 1e-3
+
+    def linear(self) -> Spectrum:
+        return 1.220703125e-6j * self.k[0] ** 3 - 9.5367431640625e-10 * self.k[0] ** 4
+
+    def nonlinear(self, u_hat: Spectrum) -> Spectrum:
+        return self._convection * self.grid.to_spectral(self.grid.to_physical(u_hat) ** 2)
+
+    @cached_property
+    def _convection(self) -> Spectrum:
+        return self.grid.constant(-0.0125 * 0.5j * self.k[0])
+
+
+class KuramotoSivashinsky(PDE):
+    """u_t = -growth Δu - damping (u_xxxx + u_yyyy) - strength (|∇u|² - its mean) / 2"""
+
+    growth: ClassVar[float]
+    damping: ClassVar[float]
+    strength: ClassVar[float]
+
+    def linear(self) -> Spectrum:
+        return sum(self.growth * k**2 - self.damping * k**4 for k in self.k)
+
+    def nonlinear(self, u_hat: Spectrum) -> Spectrum:
+        squares = [self.grid.to_physical(slope * u_hat) ** 2 for slope in self._gradient]
+        return self._without_mean * self.grid.to_spectral(sum(squares[1:], squares[0]))
+
+    @cached_property
+    def _gradient(self) -> list[Spectrum]:
+        return [self.grid.constant(1j * k) for k in self.k]
+
+    @cached_property
+    def _without_mean(self) -> Spectrum:
+        return self.grid.constant(-self.strength / 2 * (sum(k**2 for k in self.k) > 0))
+
+
+class KS1D(KuramotoSivashinsky):
+    growth, damping, strength = 6.4453125e-5, 5.7220458984375e-9, 2.34375e-4
+    tolerance = 1e-3
+
+
+class KS2D(KuramotoSivashinsky):
+    """The coefficient is the domain's length."""
+
+    dimensions = 2
+    frame_step = 0.5
+    growth = damping = strength = 1.0
+    tolerance = 3e-3
+
+    @property
+    def length(self) -> Any:
+        return self.coefficient
+
+
+class GrayScott(PDE):
+    """u_t = 2e-5 Δu + feed (1 - u) - uv²,  v_t = 1e-5 Δv - (feed + kill) v + uv²
+
+    The coefficient is the domain's length.
+    """
+
+    dimensions = 2
+    fields = ("u", "v")
+    frame_step = 30.0
+    dealias = 1 / 2
+    feed, kill = 0.02, 0.046
+
+    @property
+    def length(self) -> Any:
+        return self.coefficient
+
+    def linear(self) -> Spectrum:
+        laplacian = -sum(k**2 for k in self.k)
+        rates = [2e-5 * laplacian - self.feed, 1e-5 * laplacian - self.feed - self.kill]
+        return self.grid.xp.concatenate(rates, axis=1)
+
+    def nonlinear(self, u_hat: Spectrum) -> Spectrum:
+        state = self.grid.to_physical(u_hat)
+        reaction = self.grid.to_spectral(state[:, :1] * state[:, 1:] ** 2)
+        change = self.grid.xp.concatenate([-reaction, reaction], axis=1)
+        change[:, 0, 0, 0] += self.feed
+        return change
+
+
+class Kolmogorov(PDE):
+    """ω_t + ψ_y ω_x - ψ_x ω_y = νΔω - 0.2 ω - 4 cos 4y,  Δψ = ω
+
+    The coefficient is ν.
+    """
+
+    dimensions = 2
+    fields = ("vorticity",)
+    frame_step = 0.2
+
+    @property
+    def length(self) -> float:
+        return 2 * math.pi
+
+    def linear(self) -> Spectrum:
+        return -self.coefficient * sum(k**2 for k in self.k) - 0.2
+
+    def nonlinear(self, u_hat: Spectrum) -> Spectrum:
+        # Basdevant's form of the advection takes four transforms in place of five.
+        u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
+        normal, shear = self._stresses
+        change = normal * self.grid.to_spectral(v * v - u * u)
+        change += shear * self.grid.to_spectral(u * v)
+        change[:, 0, 0, 4] -= 2
+        return change
+
+    def least_substeps(self, u_hat: Spectrum) -> Any:
+        u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
+        speed = self.grid.numpy(self.grid.xp.amax(abs(u) + abs(v), axis=(1, 2, 3)))
+        return np.ceil(self.frame_step * speed * self.grid.highest / 2.8)
+
+    @cached_property
+    def _velocity(self) -> list[Spectrum]:
+        kx, ky = self.k
+        stream = -1 / (kx**2 + ky**2).clip(min=1)
+        return [self.grid.constant(1j * k * stream) for k in (ky, -kx)]
+
+    @cached_property
+    def _stresses(self) -> list[Spectrum]:
+        kx, ky = self.k
+        return [self.grid.constant(-kx * ky), self.grid.constant(ky**2 - kx**2)]
