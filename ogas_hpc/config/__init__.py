@@ -2,5 +2,6 @@
 
 from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.reader import read_campaign
+from ogas_hpc.config.revision import relocate, revise
 
-__all__ = ["Campaign", "read_campaign"]
+__all__ = ["Campaign", "read_campaign", "relocate", "revise"]

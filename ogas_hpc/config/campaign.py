@@ -13,6 +13,9 @@ from ogas_hpc.config.space import ParameterSettings
 from ogas_hpc.config.training import SurrogateSettings, TrainingSettings
 from ogas_hpc.domain import Parameter
 
+RECORDED = ("file", "directory")
+"""Fields of `Campaign` that the launcher fills in. They are not keys of the file."""
+
 
 class Budget(Settings):
     simulations: Count = 400
@@ -52,13 +55,15 @@ def needs_ensemble(sampler: SamplerSettings) -> bool:
 
 class Campaign(Settings):
     file: str = ""
-    """Where the campaign file was, as an absolute path. The reader sets it: it is not a key."""
+    """Where the campaign file was, as an absolute path."""
+    directory: str = ""
+    """Where the campaign's directory was when it was last submitted."""
     seed: Whole = 0
     """Fixes the points and the first weights."""
     preset: str | None = None
     """Settings that lie under the file's own: `paper` has those of the OGAS paper."""
     problem: ProblemSettings
-    space: dict[str, ParameterSettings] = {}
+    space: dict[str, ParameterSettings] = Field(default_factory=dict)
     budget: Budget = Budget()
     sampler: SamplerSettings = SamplerSettings()
     surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)

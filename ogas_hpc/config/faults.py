@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from ogas_hpc.config.base import suggest
-from ogas_hpc.config.campaign import Campaign
+from ogas_hpc.config.campaign import RECORDED, Campaign
 from ogas_hpc.domain import CampaignError
 
 MAX_SHOWN = 20
@@ -56,7 +56,7 @@ def table_in(annotation: Any) -> type[BaseModel] | None:
 def all_keys(model: type[BaseModel] = Campaign, prefix: str = "") -> Iterator[str]:
     """Every dotted key, tables too. A name of the user's own choice is `*`."""
     for name, field in model.model_fields.items():
-        if prefix + name != "file":
+        if prefix + name not in RECORDED:
             yield prefix + name
         if table := table_in(field.annotation):
             named = get_origin(field.annotation) is dict
@@ -82,9 +82,8 @@ def _cause_and_fix(error: ErrorDetails, location: list[str]) -> tuple[str, str]:
             return f"{given} is out of range", f"make it {words} {context[bound]:g}"
     if expected := _EXPECTED.get(kind.partition("_")[0]):
         return f"{given} is not {expected}", f"write {expected}"
-    return error["msg"].removeprefix(
-        "Value error, "
-    ), "change it as docs/campaign-file.md describes"
+    cause, _, fix = error["msg"].removeprefix("Value error, ").partition(": ")
+    return cause, fix or "change it as docs/campaign-file.md describes"
 
 
 def _place_for(location: list[str]) -> str:

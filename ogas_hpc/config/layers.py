@@ -1,10 +1,9 @@
-"""Where settings come from: a preset, a site's profile, the file and `--set`, laid in that order."""
+"""Where settings come from: a preset, a site's profile, the file and `--set`, in that order."""
 
 import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -59,7 +58,7 @@ def override_layer(override: str) -> Layer:
         (value,) = _parse(f"value = {text}", "--set").values()
     except ValueError:
         value = text
-    table = reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value)
+    table = nest(key, value)
     _check_depth(table, "--set")
     return Layer("--set", _anchor(table, Path.cwd()))
 
@@ -86,6 +85,15 @@ def lookup(table: Any, key: str) -> Any:
     """The value at a dotted key, or None."""
     for name in key.split("."):
         table = table.get(name) if isinstance(table, dict) else None
+    return table
+
+
+def nest(key: str, value: Any) -> Table:
+    """The table that holds only this value, at a dotted key."""
+    *tables, name = key.split(".")
+    table = {name: value}
+    for name in reversed(tables):
+        table = {name: table}
     return table
 
 

@@ -1,0 +1,115 @@
+"""What may change when a campaign is resumed."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ogas_hpc.config.campaign import Campaign
+from ogas_hpc.config.faults import Faults
+from ogas_hpc.config.layers import (
+    REFERENCE_KEYS,
+    Layer,
+    Table,
+    flatten,
+    lookup,
+    merge,
+    nest,
+    override_layer,
+    site_layer,
+)
+from ogas_hpc.config.reader import assemble
+from ogas_hpc.config.references import is_reference, split_reference
+from ogas_hpc.domain import CampaignError
+
+REVISABLE = (
+    "budget.*",
+    "cluster.*",
+    "checkpoint.*",
+    "buffer.size",
+    "buffer.slack",
+    "buffer.watermark",
+    "validation.every_steps",
+    "validation.directory",
+    "problem.timeout",
+    "problem.max_attempts",
+    "problem.batch",
+)
+
+
+def revise(
+    stored: Campaign, overrides: Sequence[str], spent: Mapping[str, int] | None = None
+) -> Campaign:
+    """Apply `KEY=VALUE` overrides. `spent` has the least that each key of `[budget]` may be."""
+    changes = [override_layer(override) for override in overrides]
+    settings = stored.model_dump()
+    site = lookup(merge(*(layer.table for layer in changes)), "cluster.site")
+    if isinstance(site, str) and site != stored.cluster.site:
+        changes.insert(0, site_layer(site))
+        if stored.cluster.site:
+            with suppress(CampaignError):  # The old profile may have stayed on the old cluster.
+                settings = _without(settings, site_layer(stored.cluster.site).table)
+    revised = assemble([Layer(stored.directory, settings), *changes])
+    if faults := [*_meaningless(stored, revised), *_overspent(revised, spent or {})]:
+        raise Faults(faults)
+    return revised
+
+
+def relocate(stored: Campaign, directory: Path) -> Campaign:
+    """Follow the files that have moved along with the campaign's directory."""
+
+    def follow(path: Path | str) -> str:
+        moved = os.path.normpath(directory / os.path.relpath(path, stored.directory or directory))
+        return moved if not Path(path).exists() and Path(moved).exists() else str(path)
+
+    settings = stored.model_dump()
+    moves = [{"directory": str(directory)}]
+    for key in ("file", "validation.directory"):
+        if path := lookup(settings, key):
+            moves.append(nest(key, follow(path)))
+    for key in REFERENCE_KEYS:
+        if is_reference(reference := lookup(settings, key) or ""):
+            file, name = split_reference(reference)
+            moves.append(nest(key, f"{follow(file)}:{name}"))
+    return Campaign.model_validate(merge(settings, *moves))
+
+
+def _meaningless(stored: Campaign, revised: Campaign) -> Iterator[CampaignError]:
+    before, after = (dict(flatten(campaign.model_dump())) for campaign in (stored, revised))
+    for key in before | after:
+        old, new = before.get(key), after.get(key)
+        if old == new or any(fnmatchcase(key, pattern) for pattern in REVISABLE):
+            continue
+        if key in REFERENCE_KEYS and old and new and _same_code(old, new):
+            continue
+        was = "left to its default" if old is None else repr(old)
+        yield CampaignError(
+            file="--set",
+            key=key,
+            cause=f"it was {was}, and what the campaign has done so far depends on that",
+            fix="leave it as it was, or start a new campaign",
+        )
+
+
+def _same_code(old: str, new: str) -> bool:
+    """Names are compared and contents are not: mending the solver is a reason to resume."""
+    return is_reference(old) and Path(old).name == Path(new).name
+
+
+def _overspent(revised: Campaign, spent: Mapping[str, int]) -> Iterator[CampaignError]:
+    for name, amount in spent.items():
+        if getattr(revised.budget, name) < amount:
+            cause = f"{amount} {name} are already spent"
+            fix = f"make it at least {amount}"
+            yield CampaignError(cause, fix, file="--set", key=f"budget.{name}")
+
+
+def _without(settings: Table, profile: Table) -> Table:
+    """Drop the values that came from a profile."""
+    expanded = Campaign.model_validate(merge(settings, profile)).model_dump()
+    for key, _ in flatten(profile):
+        table, _, name = key.rpartition(".")
+        if lookup(settings, key) == lookup(expanded, key):  # Compared in the same units.
+            (lookup(settings, table) or {}).pop(name, None)
+    return settings
