@@ -65,3 +65,8 @@ class Status(Struct, kw_only=True):
     gpu_hours: float = 0.0
     seconds_left: float | None = None
     updated: float = 0.0
+
+    @property
+    def ended(self) -> bool:
+        """Whether nothing more will happen without a resume."""
+        return self.state not in ("pending", "running")

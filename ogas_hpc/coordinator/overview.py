@@ -1,0 +1,130 @@
+"""A campaign seen from outside its trainer, and the ways to end one."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ogas_hpc.domain import CampaignState, Status
+from ogas_hpc.schedulers import Job, Scheduler, SchedulerError, open_scheduler
+from ogas_hpc.store.directory import CampaignDirectory
+
+_TAIL_BYTES, _TAIL_LINES = 8192, 25
+
+
+def overview(
+    directory: CampaignDirectory, scheduler: Scheduler | None = None
+) -> tuple[Status, list[Job]]:
+    """Return the status file, corrected by what the scheduler knows, and all jobs."""
+    scheduler = scheduler or open_scheduler(directory.path, directory.campaign)
+    before = directory.status()
+    jobs = scheduler.poll()
+    status = directory.status()
+    trainers = [job for job in jobs if job.role == "trainer"]
+    alive = [job for job in trainers if job.alive]
+    # A status that changed meanwhile has a living author, whom the poll may have missed.
+    if trainers and not status.ended and status.updated == before.updated:
+        if not alive:
+            _explain_absence(status, directory, scheduler, trainers)
+        elif all(job.state == "pending" for job in alive):
+            status.state, status.reason = "pending", "the trainer job waits in the queue"
+    if status.state != "running":
+        status.simulations.running = status.held_out.running = status.workers = 0
+        status.seconds_left = None
+    journal = directory.journal()
+    journal.hours |= hours_of(jobs)
+    status.cpu_hours, status.gpu_hours = journal.cpu_hours, journal.gpu_hours
+    return status, jobs
+
+
+def cancel(directory: CampaignDirectory) -> None:
+    """Have the trainer take a checkpoint and stop, then end every job that is left."""
+    cluster = directory.campaign.cluster
+    scheduler = open_scheduler(directory.path, directory.campaign)
+    status, jobs = overview(directory, scheduler)
+    if not status.ended:
+        directory.cancel_request.touch()
+        if any(job.role == "trainer" and job.state == "running" for job in jobs):
+            _await_trainer(directory, cluster.heartbeat)
+        if not directory.status().ended:
+            conclude(directory, "cancelled", "cancelled on request")
+    deadline = time.monotonic() + cluster.grace
+    pause = 0.2
+    while dismiss(scheduler) and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause *= 2
+
+
+def conclude(
+    directory: CampaignDirectory, state: CampaignState, reason: str, log: str = ""
+) -> None:
+    """Record how the campaign ended."""
+    directory.spare.unlink(missing_ok=True)
+    status = directory.status()
+    status.state, status.reason, status.log = state, reason, log
+    directory.write_status(status)
+
+
+def dismiss(scheduler: Scheduler, spare: str = "") -> list[str]:
+    """Cancel every living job but `spare`, and return their ids."""
+    # Queued ones first, or the trainer's end would release its standby.
+    jobs = sorted(scheduler.poll(), key=lambda job: job.state != "pending")
+    living = [job.id for job in jobs if job.alive and job.id != spare]
+    if living:
+        scheduler.cancel(living)
+    return living
+
+
+def ensure_successor(scheduler: Scheduler, trainer: str) -> bool:
+    """See to it that another trainer job follows `trainer`, and say whether one does."""
+    with contextlib.suppress(SchedulerError):
+        jobs = scheduler.poll()
+        if any(job.role == "trainer" and job.alive and job.id != trainer for job in jobs):
+            return True
+        return bool(scheduler.submit_standby(trainer) or scheduler.submit("trainer"))
+    return False
+
+
+def hours_of(jobs: Sequence[Job], since_poll: float = 0) -> dict[str, tuple[float, float]]:
+    """CPU and GPU hours by run of a job. A requeue starts a new run."""
+    hours = {}
+    for job in jobs:
+        if job.started:
+            spent = (job.seconds + since_poll * (job.state == "running")) / 3600
+            hours[f"{job.id}@{job.started:.0f}"] = (spent * job.cpus, spent * job.gpus)
+    return hours
+
+
+def log_tail(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").splitlines()
+    except FileNotFoundError:
+        return ""
+    return "\n".join([f"{log}:", *lines[-_TAIL_LINES:]])
+
+
+def _explain_absence(
+    status: Status, directory: CampaignDirectory, scheduler: Scheduler, trainers: list[Job]
+) -> None:
+    last = max(trainers, key=lambda job: job.started or 0)
+    if directory.cancel_request.exists() or scheduler.was_cancelled(last.id):
+        status.state, status.reason = "cancelled", f"trainer job {last.id} was cancelled"
+    elif last.state == "failed" and last.id != directory.journal().job:
+        status.state, status.reason = "failed", f"trainer job {last.id} could not start"
+        status.log = log_tail(last.log)
+    else:
+        status.state = "interrupted"
+        status.reason = f"trainer job {last.id} ended ({last.state}), and none follows it"
+        status.log = log_tail(last.log)
+
+
+def _await_trainer(directory: CampaignDirectory, heartbeat: float) -> None:
+    """Wait for the trainer's last status, for as long as it shows signs of life."""
+    pulse, since = None, time.monotonic()
+    while not directory.status().ended and time.monotonic() - since < heartbeat:
+        time.sleep(0.1)
+        with contextlib.suppress(FileNotFoundError):
+            if (latest := directory.pulse.stat().st_mtime) != pulse:
+                pulse, since = latest, time.monotonic()

@@ -1,0 +1,33 @@
+"""The rate limiter: steps and simulations advance in proportion, and end together."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limiter:
+    simulations: int
+    steps: int
+    slack: int
+    """Simulations by which solvers may lead."""
+    start: tuple[int, int] = (0, 0)
+    """Simulations and steps from which the proportion counts. A larger budget moves it."""
+
+    def step_limit(self, ended: int) -> int:
+        """The step at which training waits, once `ended` simulations have."""
+        if ended >= self.simulations:
+            return self.steps
+        if ended < self.slack:
+            return 0  # The normalisation is fitted at the first step, so it should see several.
+        simulations, steps = self.start
+        return steps + (self.steps - steps) * (ended - simulations) // (
+            self.simulations - simulations or 1
+        )
+
+    def simulation_limit(self, step: int) -> int:
+        """How many simulations may have been handed out by `step`."""
+        if step >= self.steps:
+            return self.simulations
+        simulations, steps = self.start
+        # Rounded up, or neither side might earn the other's next move.
+        earned = -(-(self.simulations - simulations) * (step - steps + 1) // (self.steps - steps))
+        return min(self.simulations, simulations + earned + self.slack - 1)

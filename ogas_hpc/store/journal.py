@@ -1,0 +1,42 @@
+"""What a rollback to an older checkpoint must not undo."""
+
+from msgspec import Struct
+
+from ogas_hpc.domain import Shape
+
+
+class Journal(Struct, kw_only=True):
+    incarnation: int = 0
+    job: str = ""
+    """The trainer job that leads the campaign."""
+    open: bool = False
+    """The incarnation has not ended in good order."""
+    failures: int = 0
+    """Incarnations that broke since the last progress."""
+    starts: int = 0
+    """Incarnations of any kind since the last progress."""
+    cause: str = ""
+    """Why the last incarnation broke."""
+    shape: Shape | None = None
+    mpi_fault: str = ""
+    """Why `auto` gave up MPI."""
+    hours: dict[str, tuple[float, float]] = {}
+    """CPU and GPU hours of each run of each job."""
+
+    def begin(self, job: str) -> None:
+        self.failures += self.open
+        self.incarnation += 1
+        self.starts += 1
+        self.job, self.open = job, True
+
+    def note_progress(self) -> None:
+        self.failures = self.starts = 0
+        self.cause = ""
+
+    @property
+    def cpu_hours(self) -> float:
+        return sum(cpu for cpu, _ in self.hours.values())
+
+    @property
+    def gpu_hours(self) -> float:
+        return sum(gpu for _, gpu in self.hours.values())
