@@ -1,11 +1,23 @@
 """The `[surrogate]` and `[training]` tables."""
 
-from ogas_hpc.config.base import Count, Reference, Settings
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ogas_hpc.config.base import Count, Positive, Reference, Settings, Share
 
 
 class SurrogateSettings(Settings):
     model: Reference = "unet"
+    """`unet`, `fno`, `scot`, or "file.py:build"."""
+    size: Literal["laptop", "paper"] = "laptop"
+    """Built-in models: small enough for one core, or as large as in the paper."""
+    width: Count | None = None
+    """Built-in models: features at the finest level. By default, as `size` says."""
     members: Count = 1
+    """Networks in the ensemble. Two or more give a spread."""
+    increment: Positive | None = None
+    """What a network's output is multiplied by. By default, the typical change in one frame."""
 
 
 class TrainingSettings(Settings):
@@ -13,3 +25,25 @@ class TrainingSettings(Settings):
     """Samples in a step, over all ranks."""
     unroll: Count = 2
     """Predicted steps in the loss."""
+    loss: Literal["relative", "mse"] = "relative"
+    """Each sample's RMSE over its target's RMS, or the mean squared error."""
+    optimiser: Literal["muon", "adam"] = "muon"
+    """Muon on the hidden layers and Adam on the rest, or Adam throughout."""
+    learning_rate: Positive | None = None
+    """The peak. By default, one that suits the model, its size and the optimiser."""
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
+    """Decoupled, as in AdamW."""
+    warmup: Share = 0.05
+    """The share of the steps in which the learning rate rises, before its cosine decay."""
+    clip: Annotated[float, Field(gt=1)] = 5.0
+    """Gradients are clipped at this multiple of their moving norm."""
+    accumulate: Count = 1
+    """Pieces in which a rank works through its share of a batch, to save memory."""
+    recompute: bool = False
+    """Activation checkpointing: save memory by running each predicted step twice."""
+    bf16: bool | None = None
+    """Compute in bfloat16. By default, only for paper-size models on a GPU."""
+    compile: bool | None = None
+    """Use `torch.compile`. By default, only for paper-size models on a GPU."""
+    cuda_graphs: bool | None = None
+    """Replay each step as recorded. By default, for built-in models on a GPU."""

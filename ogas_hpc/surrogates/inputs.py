@@ -1,0 +1,68 @@
+"""Checks on what users pass to a surrogate."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Problem, Real
+
+
+def checked_unit(problem: Problem, point: object) -> Array:
+    """A point's unit coordinates. It needs only the parameters that condition the surrogate."""
+    needed = f"the surrogate needs {', '.join(problem.conditioning) or 'none, so {} will do'}"
+    if not isinstance(point, Mapping):
+        raise CampaignError(
+            f"a point maps names to values, but this is a {type(point).__name__}",
+            f"give a dict of parameters; {needed}",
+        )
+    parameters = problem.space.parameters
+    for name in point:
+        if name not in parameters:
+            close = get_close_matches(str(name), parameters, n=1)
+            fix = f"did you mean {close[0]!r}?" if close else f"leave it out; {needed}"
+            raise CampaignError(f"the space has no parameter {name!r}", fix)
+    for name in problem.conditioning:
+        if name not in point:
+            raise CampaignError(f"the point has no {name!r}", f"add it; {needed}")
+        if not _takes(parameters[name], point[name]):
+            raise CampaignError(f"{name} is {point[name]!r}", f"give {_wanted(parameters[name])}")
+    return problem.space.unit({name: point[name] for name in problem.conditioning})
+
+
+def checked_states(problem: Problem, state: ArrayLike | None) -> Array | None:
+    """One frame or a batch of them, or None for a steady problem."""
+    assert problem.shape is not None
+    if problem.kind == "steady":
+        if state is not None:
+            raise CampaignError("a steady problem has no state to step from", "leave state out")
+        return None
+    fix = f"give state, an array of shape (channels, *grid) = {problem.shape}, or a batch of them"
+    if state is None:
+        raise CampaignError("a transient surrogate steps from a state", fix)
+    try:
+        states = np.asarray(state).astype(np.float32, casting="same_kind", copy=False)
+    except (TypeError, ValueError) as error:
+        raise CampaignError("the state is not an array of real numbers", fix) from error
+    if problem.shape not in (states.shape, states.shape[1:]):
+        raise CampaignError(f"the state has shape {states.shape}", fix)
+    if not np.isfinite(states).all():
+        raise CampaignError("the state holds NaN or infinite values", "give a finite state")
+    return states
+
+
+def _takes(parameter: Parameter, value: object) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            unit = parameter.unit(value)
+            return unit.shape == (parameter.dimensions,) and bool(np.isfinite(unit).all())
+    except (TypeError, ValueError):
+        return False
+
+
+def _wanted(parameter: Parameter) -> str:
+    if isinstance(parameter, Choice):
+        return f"one of {', '.join(map(repr, parameter.options))}"
+    size = parameter.size if isinstance(parameter, Real) else None
+    return f"{f'{size} numbers' if size else 'a number'} from {parameter.low} to {parameter.high}"

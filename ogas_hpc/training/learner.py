@@ -1,0 +1,165 @@
+"""One rank's surrogate, and its gradient steps."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ogas_hpc.config import Campaign
+from ogas_hpc.config.references import is_reference
+from ogas_hpc.domain import Array, Batch, CampaignError, Problem, Scores, State
+from ogas_hpc.surrogates import Layout, Surrogate
+from ogas_hpc.surrogates.architecture import Architecture
+from ogas_hpc.surrogates.surrogate import copied
+from ogas_hpc.training.feed import Feed
+from ogas_hpc.training.objective import Objective
+from ogas_hpc.training.optimiser import Optimiser, schedule
+from ogas_hpc.training.ranks import rank, ranks, total
+
+log = logging.getLogger(__name__)
+
+
+def pick_device(campaign: Campaign, local_rank: int) -> torch.device:
+    """A GPU only if the campaign asks for one: the others on a node may be someone else's."""
+    if not campaign.cluster.trainer.gpus:
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise CampaignError(
+            f"the trainer asks for a GPU, but torch {torch.__version__} finds none on this node",
+            "install a torch built for the node's CUDA driver, or set it to 0",
+            file=campaign.file,
+            key="cluster.trainer.gpus",
+        )
+    # A site may show each task only its own GPU.
+    return torch.device("cuda", local_rank % torch.cuda.device_count())
+
+
+class Learner:
+    def __init__(self, campaign: Campaign, problem: Problem, device: torch.device) -> None:
+        self._campaign, settings = campaign, campaign.training
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        torch.manual_seed(campaign.seed)
+        self.surrogate = Surrogate(problem, Architecture.of(campaign.surrogate), device)
+        self._ensemble = self.surrogate.ensemble
+        self._optimiser = Optimiser(self._ensemble.members, settings)
+        self._peak_rate = settings.learning_rate or 3e-3
+        self._users_model = is_reference(campaign.surrogate.model)
+
+        self.batch_size = max(1, len(range(rank(), settings.batch, ranks())))
+        self._piece = math.ceil(self.batch_size / settings.accumulate)
+        rows = math.ceil(self.batch_size / self._piece) * self._piece
+        windows = (rows, campaign.window, *self.surrogate.shape)
+        self._feed = Feed([windows, (rows, Layout.of(problem).conditions), (rows,)], device)
+
+        self._objective: nn.Module = Objective(self._ensemble, campaign, bool(settings.bf16))
+        if ranks() > 1:
+            self._objective = DistributedDataParallel(
+                self._objective, broadcast_buffers=False, find_unused_parameters=self._users_model
+            )
+        self._results: list[tuple[Array, Array, Array, Tensor]] = []
+        self._skipped = 0
+        self._read_normalisation()
+
+    @property
+    def step(self) -> int:
+        return self.surrogate.step
+
+    def normalise(self, batches: Sequence[Batch]) -> None:
+        """Fit the normalisation to all ranks' batches. Collective."""
+        self._ensemble.normalisation.fit(batches, total)
+        if increment := self._campaign.surrogate.increment:
+            self._ensemble.normalisation.increment.fill_(increment)
+        self._read_normalisation()
+
+    def staging(self) -> Array:
+        """Where to gather the next batch's windows, to spare `train` a copy."""
+        return self._feed.arrays()[0][: self.batch_size]
+
+    def train(self, batch: Batch | None) -> None:
+        """Take one step. Collective; a rank that passes None adds nothing to it."""
+        usable = self._load(batch)
+        if self._users_model:  # Dropout then needs no saved state, and differs between ranks.
+            seeds = np.random.SeedSequence([self._campaign.seed, self.step, rank()])
+            torch.manual_seed(seeds.generate_state(1)[0])
+        results = self._backward()
+        optimiser, settings = self._optimiser, self._campaign.training
+        optimiser.gather()
+        total(optimiser.samples.fill_(len(usable)))
+        share = schedule(self.step, self._campaign.budget.steps, settings.warmup)
+        optimiser.rate.fill_(self._peak_rate * share)
+        optimiser.step()
+        self.surrogate.step += 1
+        if batch is not None:
+            self._results.append((batch.simulations[usable], batch.units[usable], usable, results))
+
+    def collect(self) -> tuple[Scores | None, float | None]:
+        """This rank's scores and mean loss since the last call. Only this waits for the GPU."""
+        steps, self._results = self._results, []
+        if (skipped := self._optimiser.skipped) > self._skipped:
+            log.warning("skipped %d steps whose gradient was not finite", skipped - self._skipped)
+            self._skipped = skipped
+        if not steps:
+            return None, None
+        simulations, units, usable, results = zip(*steps, strict=True)
+        fetched = zip(torch.stack(results).cpu().numpy(), usable, strict=True)
+        values = np.concatenate([result[rows] for result, rows in fetched])
+        finite = np.isfinite(values).all(axis=1)
+        if not finite.any():
+            return None, None
+        losses, scores = values[finite].T.copy()
+        named = np.concatenate(simulations)[finite], np.concatenate(units)[finite]
+        return Scores(self.step, *named, scores), float(losses.mean(dtype=np.float64))
+
+    def state(self) -> dict[str, State]:
+        return {"surrogate": self.surrogate.state(), "optimiser": self._optimiser.state()}
+
+    def restore(self, parts: Mapping[str, State]) -> None:
+        self.surrogate.restore(parts["surrogate"])
+        self._optimiser.restore(parts["optimiser"])
+        self._results, self._skipped = [], self._optimiser.skipped
+        self._read_normalisation()
+
+    def fingerprint(self) -> str:
+        digest = xxhash.xxh3_128()
+        for weight in self._ensemble.parameters():
+            digest.update(copied(weight).tobytes())
+        return digest.hexdigest()
+
+    def _read_normalisation(self) -> None:
+        self.normalised = bool(self._ensemble.normalisation.fitted)
+        self._blank = copied(self._ensemble.normalisation.mean)
+
+    def _load(self, batch: Batch | None) -> Array:
+        """Send a batch, padded to the fixed size, and return its rows that have a target."""
+        windows, conditions, targets = self._feed.arrays()
+        count = 0 if batch is None else len(batch.windows)
+        if batch is not None:
+            windows[:count] = batch.windows  # Free, if it was gathered in `staging`.
+            conditions[:count] = self.surrogate.conditions(batch.units)
+            targets[:count] = batch.lengths - (not self._ensemble.steady)
+        windows[count:], conditions[count:], targets[count:] = self._blank, 0.5, 0
+        usable = np.flatnonzero(targets)
+        self._feed.send()
+        return usable
+
+    def _backward(self) -> Tensor:
+        """Sum the gradients of all ranks' samples, and return this rank's losses and scores."""
+        if not self._ensemble.training:
+            self._ensemble.train()
+        pieces = list(zip(*(rows.split(self._piece) for rows in self._feed.tensors), strict=True))
+        results = []
+        for piece in pieces:
+            objective = self._objective
+            early = isinstance(objective, DistributedDataParallel) and piece is not pieces[-1]
+            with objective.no_sync() if early else nullcontext():
+                losses, scores = objective(*piece)
+                (losses.sum() * ranks()).backward()  # DDP divides by the ranks.
+            results.append(torch.stack([losses.detach(), scores.detach()], dim=1))
+        return torch.cat(results)

@@ -1,0 +1,42 @@
+"""The multi-step loss, and each sample's score."""
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ogas_hpc.config import Campaign
+from ogas_hpc.surrogates.ensemble import Ensemble
+from ogas_hpc.surrogates.normalisation import mean_square, relative_error
+
+
+class Objective(nn.Module):
+    def __init__(self, ensemble: Ensemble, campaign: Campaign, bf16: bool) -> None:
+        super().__init__()
+        self.ensemble, self.settings, self.bf16 = ensemble, campaign.training, bf16
+        self.signal = campaign.sampler.signal
+
+    def forward(
+        self, windows: Tensor, conditions: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return each sample's loss and score. `targets` counts its real predicted frames."""
+        frames, axes = self.ensemble.normalisation(windows), windows.ndim - 2
+        states = frames[:, 0].expand(len(self.ensemble.members), *frames[:, 0].shape)
+        losses = scores = windows.new_zeros(len(windows))
+        for time, target in enumerate(frames[:, 0 if self.ensemble.steady else 1 :].unbind(1)):
+            states = self._advance(states, conditions)
+            errors = relative_error(states, target, axes)
+            loss = mean_square(states - target, axes) if self.settings.loss == "mse" else errors
+            if self.signal == "uncertainty":
+                errors = mean_square(states - states.mean(0), axes)
+            real = time < targets
+            losses = losses + torch.where(real, loss.mean(0), 0)
+            scores = torch.where(real, errors.detach().mean(0), scores)
+        return losses / targets.clamp(min=1), scores
+
+    def _advance(self, states: Tensor, conditions: Tensor) -> Tensor:
+        with torch.autocast(states.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+            if self.settings.recompute:
+                states = checkpoint(self.ensemble, states, conditions, use_reentrant=False)
+            else:
+                states = self.ensemble(states, conditions)
+        return states

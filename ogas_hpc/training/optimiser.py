@@ -1,0 +1,147 @@
+"""From gradients to new weights. Every decision is a tensor, so a step never waits for the GPU."""
+
+import math
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from ogas_hpc.config.training import TrainingSettings
+from ogas_hpc.domain import State
+from ogas_hpc.surrogates.layers import Convolution
+from ogas_hpc.surrogates.surrogate import copied
+
+MOMENTUM = 0.9
+
+
+def schedule(step: int, steps: int, warmup: float) -> float:
+    """The share of the peak learning rate: a linear rise, then a cosine."""
+    rising = math.ceil(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * min((step - rising) / max(steps - rising, 1), 1))) / 2
+
+
+class Optimiser:
+    """Clips, skips what is not finite, and steps: Muon on hidden layers, Adam on the rest."""
+
+    def __init__(self, members: nn.ModuleList, settings: TrainingSettings) -> None:
+        self.settings = settings
+        hidden = {id(weight) for member in members for weight in _hidden_weights(member)}
+        stacks: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        others: list[Tensor] = []
+        for weight in members.parameters():
+            if not weight.requires_grad:
+                continue
+            if settings.optimiser == "muon" and id(weight) in hidden:
+                stacks[weight.shape].append(weight)
+            else:
+                others.append(weight)
+        self.parameters = [*others, *(weight for stack in stacks.values() for weight in stack)]
+        self._others = [_real(weight.detach()) for weight in others]
+        self._stacks = [[weight.detach() for weight in stack] for stack in stacks.values()]
+
+        # One flat gradient makes clipping one operation, and equal layers one batch for Muon.
+        sizes = [weight.numel() for weight in self._others]
+        self._sizes = [*sizes, *(len(stack) * stack[0].numel() for stack in self._stacks)]
+        device = self.parameters[0].device
+        self.gradient = torch.zeros(sum(self._sizes), device=device)
+        self.rate = torch.zeros((), device=device)
+        self.samples = torch.zeros((), device=device)
+        self._state = {
+            "momentum": torch.zeros_like(self.gradient),
+            "variance": torch.zeros(sum(sizes), device=device),
+            "steps": torch.zeros(len(others), device=device),
+            "norm": torch.zeros((), device=device),
+            "skipped": torch.zeros((), device=device),
+        }
+        self._gradients = self.gradient.split(self._sizes)
+        self._momenta = self._state["momentum"].split(self._sizes)
+        self._adam = [
+            [part.view_as(weight) for weight, part in zip(self._others, parts, strict=False)]
+            for parts in (self._gradients, self._momenta, self._state["variance"].split(sizes))
+        ]
+        self._steps = list(self._state["steps"].unbind())
+
+    def gather(self) -> None:
+        """Take over the parameters' gradients."""
+        parts = [
+            _real(torch.zeros_like(weight) if weight.grad is None else weight.grad).reshape(-1)
+            for weight in self.parameters
+        ]
+        torch.cat(parts, out=self.gradient)
+        for weight in self.parameters:
+            weight.grad = None
+
+    def step(self) -> None:
+        """Follow `gradient`, a sum over `samples`, at `rate`."""
+        rate = self.rate * self._clip()
+        adam(
+            self._others, *self._adam, [], self._steps, fused=True, amsgrad=False, maximize=False,
+            lr=rate, beta1=MOMENTUM, beta2=0.99, eps=1e-12,
+            weight_decay=self.settings.weight_decay, decoupled_weight_decay=True,
+        )  # fmt: skip
+        first = len(self._others)
+        for stack, gradient, momentum in zip(
+            self._stacks, self._gradients[first:], self._momenta[first:], strict=True
+        ):
+            momentum.lerp_(gradient, 1 - MOMENTUM)
+            ahead = gradient.lerp(momentum, MOMENTUM).view(len(stack), len(stack[0]), -1)
+            # Scaled to the size of Adam's updates, so that one rate serves both.
+            update = _orthogonalised(ahead) * (0.2 * math.sqrt(max(ahead.shape[1:])) * rate)
+            if self.settings.weight_decay:
+                torch._foreach_mul_(stack, 1 - rate * self.settings.weight_decay)
+            torch._foreach_sub_(stack, update.reshape(-1, *stack[0].shape).unbind())
+
+    def _clip(self) -> Tensor:
+        """Average and clip the gradient. If it is unusable, zero it and return false."""
+        moving = self._state["norm"]
+        norm = torch.linalg.vector_norm(self.gradient) / self.samples
+        usable = norm.isfinite()
+        clipped = torch.where(moving > 0, torch.minimum(norm, self.settings.clip * moving), norm)
+        moves = usable & (norm > 0)
+        self.gradient.nan_to_num_(0, 0, 0).mul_(
+            torch.where(moves, clipped / norm / self.samples, 0)
+        )
+        followed = torch.where(moving > 0, moving.lerp(clipped, 0.05), clipped)
+        moving.copy_(torch.where(moves, followed, moving))
+        self._state["skipped"] += ~usable & (self.samples > 0)
+        return usable
+
+    @property
+    def skipped(self) -> int:
+        """Steps whose gradient was not finite."""
+        return int(self._state["skipped"])
+
+    def state(self) -> State:
+        return {name: copied(value) for name, value in self._state.items()}
+
+    def restore(self, state: State) -> None:
+        for name, value in self._state.items():
+            value.copy_(torch.tensor(state[name]).view_as(value))
+
+
+def _real(tensor: Tensor) -> Tensor:
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _hidden_weights(network: nn.Module) -> list[Tensor]:
+    """The matrices between a network's first layer and its last, but for thin ones."""
+    kinds = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d | Convolution
+    weights = [layer.weight for layer in network.modules() if isinstance(layer, kinds)][1:-1]
+    return [w for w in weights if min(w.flatten(1).shape) >= 8 and not w.is_complex()]
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Bring each matrix's singular values near one, by a quintic Newton-Schulz iteration."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-30)
+    x = x.bfloat16() if x.is_cuda else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return (x.mT if tall else x).float()
