@@ -100,7 +100,7 @@ class Checkpoints:
 
         With `parts`, it is the newest that has these whole, and they are fetched.
         """
-        damaged = []
+        damaged: list[Damage] = []
         for path in reversed(self.paths()):
             try:
                 checkpoint = Checkpoint(path)

@@ -26,7 +26,9 @@ def reading(path: Path, *symptoms: type[Exception]) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise DamagedError(path, "the file is missing") from error
-    except (OSError, *symptoms) as error:
-        if isinstance(error, OSError) and error.errno in _OUR_TROUBLE:
+    except OSError as error:
+        if error.errno in _OUR_TROUBLE:
             raise
+        raise DamagedError(path, f"the file cannot be read ({error})") from error
+    except symptoms as error:
         raise DamagedError(path, f"the file is cut short or altered ({error})") from error
