@@ -1,0 +1,58 @@
+"""The commands. Each is the function `command` of one module, imported only when it runs."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+COMMANDS = {
+    "init": "Write a starter campaign and solver.",
+    "status": "Show how a campaign is doing.",
+    "simulations": "List the training simulations.",
+    "logs": "Show the jobs' logs.",
+    "cancel": "Take a checkpoint and end every job.",
+    "evaluate": "Show the surrogate's error on held-out simulations.",
+}
+
+
+def ogas() -> None:
+    app = _app()
+    app.callback(help="Look after campaigns; ogas-submit starts them.")(lambda: None)
+    for name, summary in COMMANDS.items():
+        command = import_module(f"{__name__}.{name}").command if name in sys.argv[1:2] else _listed
+        app.command(name, help=command.__doc__, short_help=summary)(command)
+    _run(app)
+
+
+def ogas_submit() -> None:
+    app = _app()
+    app.command(no_args_is_help=True)(import_module(f"{__name__}.submit").command)
+    _run(app)
+
+
+def _listed() -> None:
+    raise typer.BadParameter("the command's name must come first")
+
+
+def _app() -> typer.Typer:
+    return typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def _run(app: typer.Typer) -> None:
+    try:
+        app()
+    except Exception as error:
+        from ogas_hpc.domain import CampaignError  # Not above: it would slow --help down.
+
+        if isinstance(error, OSError) and error.filename:
+            fix = "check the path, its permissions and the room on its disk"
+            error = CampaignError(str(error.strerror), fix, file=error.filename)
+        if not isinstance(error, CampaignError):
+            raise
+        sys.exit(str(error))

@@ -13,9 +13,6 @@ from ogas_hpc.config.space import ParameterSettings
 from ogas_hpc.config.training import SurrogateSettings, TrainingSettings
 from ogas_hpc.domain import Parameter
 
-RECORDED = ("file", "directory")
-"""Fields of `Campaign` that the launcher fills in. They are not keys of the file."""
-
 
 class Budget(Settings):
     simulations: Count = 400
@@ -55,9 +52,7 @@ def needs_ensemble(sampler: SamplerSettings) -> bool:
 
 class Campaign(Settings):
     file: str = ""
-    """Where the campaign file was, as an absolute path."""
-    directory: str = ""
-    """Where the campaign's directory was when it was last submitted."""
+    """The campaign file's absolute path. The reader sets it: it is not a key."""
     seed: Whole = 0
     """Fixes the points and the first weights."""
     preset: str | None = None

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from ogas_hpc.config.base import suggest
-from ogas_hpc.config.campaign import RECORDED, Campaign
+from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.domain import CampaignError
 
 MAX_SHOWN = 20
@@ -56,7 +56,7 @@ def table_in(annotation: Any) -> type[BaseModel] | None:
 def all_keys(model: type[BaseModel] = Campaign, prefix: str = "") -> Iterator[str]:
     """Every dotted key, tables too. A name of the user's own choice is `*`."""
     for name, field in model.model_fields.items():
-        if prefix + name not in RECORDED:
+        if prefix + name != "file":
             yield prefix + name
         if table := table_in(field.annotation):
             named = get_origin(field.annotation) is dict

@@ -43,7 +43,7 @@ def file_layer(file: Path) -> Layer:
         at = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
         fix = 'write key = value, each key once, with text in straight "quotes" and numbers as 0.5'
-        cause = f"it is not valid TOML: {error}" + (f": {line:.80}" if line else "")
+        cause = f"it is not valid TOML: {error}" + (f": {line[:80]!r}" if line else "")
         raise CampaignError(cause, fix, file=file) from None
     return Layer(str(file), _anchor(table, file.absolute().parent))
 
@@ -68,7 +68,11 @@ def preset_layer(name: str) -> Layer:
 
 
 def site_layer(name: str) -> Layer:
-    return file_layer(Path(name) if _is_path(name) else _shipped("sites", name, "cluster.site"))
+    return file_layer(Path(name) if is_path(name) else _shipped("sites", name, "cluster.site"))
+
+
+def is_path(site: str) -> bool:
+    return site.endswith(".toml") or "/" in site
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:
@@ -137,10 +141,6 @@ def _shipped(folder: str, name: str, key: str) -> Path:
     return files[name]
 
 
-def _is_path(site: str) -> bool:
-    return site.endswith(".toml") or "/" in site
-
-
 def _anchor(table: Table, folder: Path) -> Table:
     """Make the table's paths absolute, since jobs start elsewhere and later."""
 
@@ -159,6 +159,6 @@ def _anchor(table: Table, folder: Path) -> Table:
             if is_reference(value):
                 file, function = split_reference(value)
                 table[section][name] = f"{absolute(file)}:{function}"
-        elif key == "validation.directory" or _is_path(value):
+        elif key == "validation.directory" or is_path(value):
             table[section][name] = str(absolute(value))
     return table

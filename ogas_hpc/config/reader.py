@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ogas_hpc.config.campaign import RECORDED, Campaign
+from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.checks import broken_references, conflicts
 from ogas_hpc.config.faults import Faults, explain
 from ogas_hpc.config.layers import (
@@ -25,8 +25,8 @@ def read_campaign(file: Path, overrides: Sequence[str] = ()) -> Campaign:
     try:
         own = [file_layer(file), *map(override_layer, overrides)]
         chosen = merge(*(layer.table for layer in own))
-        if reserved := chosen.keys() & RECORDED:
-            raise CampaignError("there is no such key", "remove it", key=min(reserved))
+        if "file" in chosen:
+            raise CampaignError("there is no such key", "remove it", key="file")
         shared = [
             load(name)
             for load, key in ((preset_layer, "preset"), (site_layer, "cluster.site"))

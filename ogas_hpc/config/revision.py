@@ -35,6 +35,11 @@ REVISABLE = (
     "problem.timeout",
     "problem.max_attempts",
     "problem.batch",
+    "training.accumulate",
+    "training.recompute",
+    "training.bf16",
+    "training.compile",
+    "training.cuda_graphs",
 )
 
 
@@ -50,21 +55,20 @@ def revise(
         if stored.cluster.site:
             with suppress(CampaignError):  # The old profile may have stayed on the old cluster.
                 settings = _without(settings, site_layer(stored.cluster.site).table)
-    revised = assemble([Layer(stored.directory, settings), *changes])
+    revised = assemble([Layer(stored.file, settings), *changes])
     if faults := [*_meaningless(stored, revised), *_overspent(revised, spent or {})]:
         raise Faults(faults)
     return revised
 
 
-def relocate(stored: Campaign, directory: Path) -> Campaign:
-    """Follow the files that have moved along with the campaign's directory."""
+def relocate(stored: Campaign, origin: Path, directory: Path) -> Campaign:
+    """Follow the files that moved along when the campaign went from `origin` to `directory`."""
 
     def follow(path: Path | str) -> str:
-        moved = os.path.normpath(directory / os.path.relpath(path, stored.directory or directory))
-        return moved if not Path(path).exists() and Path(moved).exists() else str(path)
+        moved = os.path.normpath(directory / os.path.relpath(path, origin))
+        return moved if not os.access(path, os.R_OK) and os.access(moved, os.R_OK) else str(path)
 
-    settings = stored.model_dump()
-    moves = [{"directory": str(directory)}]
+    settings, moves = stored.model_dump(), []
     for key in ("file", "validation.directory"):
         if path := lookup(settings, key):
             moves.append(nest(key, follow(path)))

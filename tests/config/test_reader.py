@@ -18,10 +18,8 @@ def solver(tmp_path):
     return tmp_path / "model" / "solver.py"
 
 
-def test_problem_alone_is_a_campaign(read, tmp_path):
-    campaign = read()
-    assert campaign.budget.simulations == 400
-    assert campaign.file == str(tmp_path / "flame.toml")
+def test_problem_alone_is_a_campaign(read):
+    assert read().budget.simulations == 400
 
 
 def test_file_saved_on_windows_reads_like_a_clean_one(read, tmp_path):
@@ -70,7 +68,6 @@ def test_numbers_read_as_people_write_them(read, key, written, value):
         ("checkpoint.keep = 1", "checkpoint.keep", "at least 2"),
         ('preset = "papre"', "preset", "did you mean paper?"),
         ('cluster.site = "generik"', "cluster.site", "did you mean generic?"),
-        ('file = "other.toml"', "file", "no such key"),
         ("space.x = [1, 0]", "space.x", "lower end first"),
         ("space.x = [0, 1, 2]", "space.x", "choices"),
         ("space.x = [false, true]", "space.x", "choices"),

@@ -10,7 +10,7 @@ SOLVER = "def simulate(point): yield\ndef other(point): yield"
 @pytest.fixture
 def stored(read, tmp_path):
     (tmp_path / "solver.py").write_text(SOLVER)
-    return read(problem=OWN).model_copy(update={"directory": str(tmp_path / "runs" / "flame")})
+    return read(problem=OWN)
 
 
 def test_no_overrides_change_nothing(stored):
@@ -65,10 +65,11 @@ def test_same_solver_may_be_named_at_a_new_path(stored, tmp_path):
 def test_solver_is_followed_only_if_it_moved_with_the_directory(stored, tmp_path):
     new = tmp_path / "new"
     new.mkdir()
+    move = (tmp_path / "runs" / "flame", new / "runs" / "flame")
     (new / "solver.py").write_text(SOLVER)
-    assert relocate(stored, new / "runs" / "flame").problem.solver == stored.problem.solver
+    assert relocate(stored, *move).problem.solver == stored.problem.solver
     (tmp_path / "solver.py").unlink()
-    assert relocate(stored, new / "runs" / "flame").problem.solver == f"{new}/solver.py:simulate"
+    assert relocate(stored, *move).problem.solver == f"{new}/solver.py:simulate"
 
 
 def test_new_site_replaces_the_old_ones_keys_and_keeps_the_users(read, tmp_path):

@@ -1,0 +1,149 @@
+"""Starting and resuming campaigns. Nothing is queued or written until every check has passed."""
+
+import itertools
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ogas_hpc import pdes
+from ogas_hpc.buffer import check_buffer
+from ogas_hpc.cli.common import print_columns, shown
+from ogas_hpc.config import Campaign, read_campaign, relocate, revise
+from ogas_hpc.coordinator.overview import cancel, overview
+from ogas_hpc.domain import CampaignError
+from ogas_hpc.schedulers import Planned, choose_scheduler, launch, plan
+from ogas_hpc.store.checkpoints import Checkpoint, Damage
+from ogas_hpc.store.directory import CampaignDirectory
+
+
+def start(
+    file: Path, path: Path | None, overrides: Sequence[str], dry_run: bool
+) -> CampaignDirectory | None:
+    campaign = _checked(read_campaign(file, overrides), file)
+    path = (path or _first_free(Path("runs") / file.stem)).absolute()
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise _taken(path)
+    if dry_run:
+        _print_plan(path, campaign)
+        return None
+    existed = path.exists()
+    try:
+        directory = CampaignDirectory.create(path, campaign, file)
+        launch(path, campaign)
+    except FileExistsError:
+        raise _taken(path) from None  # Another submission got there first, so it is not ours.
+    except BaseException:
+        _clear(path, keep=existed)
+        raise
+    _announce(directory)
+    return directory
+
+
+def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirectory | None:
+    directory = CampaignDirectory(path)
+    stored = campaign = relocate(directory.campaign, directory.origin, directory.path)
+    status, jobs = overview(directory)
+    if trainer := next((job for job in jobs if job.role == "trainer" and job.alive), None):
+        cause = f"its trainer job {trainer.id} is still {trainer.state}"
+        fix = f"let it end, or stop it with: ogas cancel {shown(directory.path)}"
+        raise CampaignError(cause, fix, file=path)
+    checkpoint, damaged = _starting_point(directory)
+    step = checkpoint.step if checkpoint else 0
+    complete = status.state == "finished" and step == stored.budget.steps and not damaged
+    if overrides or not complete:
+        spent = {"steps": step, "simulations": len(directory.simulations()) if checkpoint else 0}
+        campaign = revise(stored, overrides, spent)
+    if complete and campaign.budget == stored.budget:
+        print(f"It has finished, at step {step}. To go on, raise its budget with --set.")
+        return None
+    campaign = _checked(campaign, path)
+    if checkpoint:
+        print(f"Resuming from step {step} ({checkpoint.path.relative_to(directory.path)}).")
+    else:
+        print("Resuming from step 0: no checkpoint was made.")
+    if dry_run:
+        _print_plan(directory.path, campaign)
+        return None
+    if any(job.alive for job in jobs):
+        cancel(directory)
+    directory.source = Path(campaign.file or directory.source)
+    directory.reopen(campaign)
+    try:
+        launch(directory.path, campaign)
+    except BaseException:
+        directory.reopen(stored)
+        directory.write_status(status)
+        raise
+    _announce(directory)
+    return directory
+
+
+def _checked(campaign: Campaign, file: Path) -> Campaign:
+    """Add the checks that need to know the problem or the machine."""
+    try:
+        check_buffer(campaign, pdes.describe(campaign))
+        return choose_scheduler(campaign)
+    except CampaignError as error:
+        error.file = error.file or file
+        raise
+
+
+def _starting_point(directory: CampaignDirectory) -> tuple[Checkpoint | None, list[Damage]]:
+    checkpoint, damaged = directory.checkpoints.newest_whole()
+    for damage in damaged:
+        print(f"Passing over {damage.path.relative_to(directory.path)}, damaged: {damage.cause}")
+    made = directory.status().state == "finished" or any(directory.checkpoints.folder.glob("step*"))
+    if made and not checkpoint:
+        raise CampaignError(
+            "none of its checkpoints is whole",
+            "restore one from a copy, or submit the campaign file to a new directory",
+            file=directory.path,
+        )
+    return checkpoint, damaged
+
+
+def _first_free(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(one for one in itertools.chain([path], numbered) if not one.exists())
+
+
+def _taken(path: Path) -> CampaignError:
+    if (path / "campaign.json").exists():
+        cause = "it already holds a campaign"
+        fix = f"choose another, or continue that one with: ogas-submit --resume {shown(path)}"
+    else:
+        cause, fix = "it already holds other files", "choose a new or empty folder"
+    return CampaignError(cause, fix, file=path, key="--dir")
+
+
+def _clear(path: Path, keep: bool) -> None:
+    """Take back a refused submission. The folder was new or empty."""
+    with suppress(OSError):
+        for entry in path.iterdir():
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        if not keep:
+            path.rmdir()
+
+
+def _announce(directory: CampaignDirectory) -> None:
+    where = "to Slurm" if directory.campaign.cluster.scheduler == "slurm" else "on this machine"
+    print(f"Submitted {where}. See how it goes with: ogas status {shown(directory.path)}")
+
+
+def _print_plan(path: Path, campaign: Campaign) -> None:
+    planned = plan(path, campaign)
+    for job in planned:
+        print(f"# ---- {job.role} ----\n{job.script.rstrip()}\n")
+    rows = [("role", "jobs", "CPU hours", "GPU hours", "")]
+    for per_hour, span in ((False, "up to the time limit"), (True, "for each hour of running")):
+        if jobs := [job for job in planned if job.per_hour == per_hour]:
+            rows += [(job.role, *_cost([job]), "") for job in jobs]
+            rows.append(("total", *_cost(jobs), span))
+    print_columns(rows)
+    print("Nothing was submitted.")
+
+
+def _cost(jobs: Sequence[Planned]) -> tuple[str, str, str]:
+    cpu, gpu = sum(job.cpu_hours for job in jobs), sum(job.gpu_hours for job in jobs)
+    return str(sum(job.count for job in jobs)), f"{cpu:,.1f}", f"{gpu:,.1f}"

@@ -1,0 +1,90 @@
+"""`ogas simulations`"""
+
+import csv
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from ogas_hpc import pdes
+from ogas_hpc.cli.common import AsJson, Directory, print_columns
+from ogas_hpc.domain import Point, Space
+from ogas_hpc.store.directory import CampaignDirectory
+
+COLUMNS = ("id", "state", "source", "attempts", "step", "frames", "seconds", "failure", "detail")
+Rows = Iterator[tuple[dict[str, Any], Point]]
+
+
+def command(
+    path: Directory,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+) -> None:
+    """List the training simulations, in the order in which they were handed out."""
+    if as_json and as_csv:
+        raise typer.BadParameter("give --json or --csv, not both")
+    directory = CampaignDirectory(path)
+    space = pdes.describe(directory.campaign).space
+    rows = _rows(directory, space)
+    if as_json:
+        _print_json(rows)
+    elif as_csv:
+        _print_csv(rows, space)
+    else:
+        _print_table(rows)
+
+
+def _rows(directory: CampaignDirectory, space: Space) -> Rows:
+    stopped = directory.status().ended
+    for record in directory.simulations():
+        row = {name: getattr(record, name) for name in COLUMNS}
+        if stopped and record.state == "running":
+            row["state"] = "interrupted"
+        yield row, space.point(record.unit)
+
+
+def _print_json(rows: Rows) -> None:
+    print("[", end="")
+    for index, (row, point) in enumerate(rows):  # One at a time: points can be long.
+        line = msgspec.json.encode(row | {"point": point}).decode()
+        print(",\n" if index else "", line, sep="", end="")
+    print("]")
+
+
+def _print_csv(rows: Rows, space: Space) -> None:
+    header = list(COLUMNS)
+    for name, value in space.point(space.unit({})).items():
+        suffixes = [f"[{i}]" for i in range(len(value))] if isinstance(value, list) else [""]
+        header += [f"point.{name}{suffix}" for suffix in suffixes]
+    writer = csv.writer(sys.stdout)
+    writer.writerow(header)
+    for row, point in rows:
+        cells: list[Any] = []
+        for value in (*row.values(), *point.values()):
+            cells += value if isinstance(value, list) else [_inert(value)]
+        writer.writerow(cells)
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value
+
+
+def _print_table(rows: Rows) -> None:
+    table: list[Sequence[str]] = [(*COLUMNS[:4], "point")]
+    for row, point in rows:
+        words = " ".join(f"{name}={_brief(value)}" for name, value in point.items())
+        if row["failure"]:
+            last_line = row["detail"].strip().rpartition("\n")[2]
+            words += f"  ({row['failure']}: {last_line})"
+        table.append([*(str(row[name]) for name in COLUMNS[:4]), words])
+    print_columns(table)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{len(value)} numbers]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
