@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from ogas_hpc.config.base import Count, Positive, Seconds, Settings, Size, Whole
+from ogas_hpc.config.base import Count, Positive, Seconds, Settings, Size, Whole, refusal
 from ogas_hpc.domain import Role
 
 _RESERVED = {
@@ -15,13 +15,13 @@ _RESERVED = {
     "output": "the campaign directory",
     "error": "the campaign directory",
     "chdir": "the campaign file's folder",
-    "wrap": "ogas",
+    "dependency": "the order in which the roles start",
 }
 
 
 def _one_line(text: str) -> str:
     if not text.strip() or not text.isprintable():
-        raise ValueError("must be one line of text, and not empty")
+        raise refusal(f"{text!r} is not one line of text", "write a value without line breaks")
     return text
 
 
@@ -29,9 +29,11 @@ def _directives(given: dict[str, bool | int | str]) -> dict[str, bool | int | st
     named = {name.lstrip("-").replace("_", "-"): value for name, value in given.items()}
     for name, value in named.items():
         if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
-            raise ValueError(f'{name!r} is not a long option of sbatch, as in constraint = "gpu"')
+            raise refusal(
+                f"{name!r} is not a long option of sbatch", 'write as in constraint = "gpu"'
+            )
         if name in _RESERVED and (name, value) != ("nodes", False):
-            raise ValueError(f"{name!r} cannot be changed here: it comes from {_RESERVED[name]}")
+            raise refusal(f"{name!r} comes from {_RESERVED[name]}", "remove it from directives")
         _one_line(str(value))
     return named
 
@@ -52,17 +54,21 @@ class JobSettings(Settings):
     """Time limit of one job, which is requeued when it runs out. By default, the partition's."""
     memory: Size | None = None
     """Memory of one job on each node. By default, the site's."""
-    directives: Annotated[dict[str, bool | int | str], AfterValidator(_directives)] = {}
+    directives: Annotated[dict[str, bool | int | str], AfterValidator(_directives)] = Field(
+        default_factory=dict
+    )
     """Long options of `sbatch`: a value, `true` for a flag, or `false` to remove one."""
-    modules: list[Line] = []
+    gpu_directive: Literal["gres", "gpus-per-node"] | None = None
+    """How the site wants GPUs asked for. By default, `--gres=gpu:N`."""
+    modules: list[Line] = Field(default_factory=list)
     """Environment modules to load. A role's come after the shared ones."""
-    setup: list[str] = []
+    setup: list[str] = Field(default_factory=list)
     """Shell lines to run after the modules. A role's come after the shared ones."""
-    container: list[Line] = []
+    container: list[Line] = Field(default_factory=list)
     """The command that Python runs under, such as `["apptainer", "exec", "image.sif"]`."""
     python: Line | None = None
     """The jobs' Python. By default the one that submits, or `python3` in a container."""
-    srun: list[Line] = []
+    srun: list[Line] = Field(default_factory=list)
     """More arguments for `srun`. A role's come after the shared ones."""
 
 
@@ -120,15 +126,13 @@ class ClusterSettings(JobSettings):
     """Run all roles as steps of one Slurm job, or of the `salloc` that submits."""
     allocation_nodes: Count | None = None
     """Nodes of the single allocation. By default the trainer's, shared with the other roles."""
-    max_jobs: Count | None = None
-    """Most jobs and array tasks to keep in the queue. By default, as many as Slurm takes."""
     transport: Literal["auto", "mpi", "socket"] = "auto"
     """What carries frames. `auto` uses MPI where it works, and sockets elsewhere."""
     interface: str | None = None
     """The network interface between jobs. Local campaigns use loopback."""
     mpi_library: str | None = None
     """Path of the site's `libmpi`."""
-    mpi_environment: dict[str, str] = {}
+    mpi_environment: dict[str, str] = Field(default_factory=dict)
     """Variables for the processes that call MPI."""
     heartbeat: Seconds = 60
     """Silence after which a process counts as dead."""
@@ -140,7 +144,7 @@ class ClusterSettings(JobSettings):
     """How long `sbatch`, `squeue`, `scancel` and `scontrol` may take to answer."""
     grace: Seconds = 120
     """Warning before a time limit."""
-    max_restarts: Count = 3
+    max_restarts: Count = 5
     """Failures of a role in a row, without progress, that stop the campaign."""
     max_cpu_hours: Positive | None = None
     """Stop when all jobs together have used this many core hours."""
@@ -164,21 +168,17 @@ class ClusterSettings(JobSettings):
 
     @model_validator(mode="after")
     def _jobs_can_run(self) -> Self:
+        shortest = self.grace + 60  # Slurm may send the warning a minute early.
         for role in ("solvers", "trainer", "sampler"):
             time = self.resources(role).time
-            if self.scheduler == "slurm" and time is not None and time <= self.grace + 60:
-                # Slurm may send the warning a minute early.
-                raise ValueError(
-                    f"the {role} time limit of {time:g} s leaves no time to work before the warning:"
-                    f" raise time above {self.grace + 60:g} s, or lower grace"
+            if self.scheduler == "slurm" and time is not None and time <= shortest:
+                raise refusal(
+                    f"a time limit of {time:g} s leaves the {role} no time before the warning",
+                    f'raise time above {shortest:g} s, as in time = "2h", or lower grace',
                 )
         if (self.allocation_nodes or self.trainer.nodes) < self.trainer.nodes:
-            raise ValueError(
-                f"allocation_nodes must be at least the trainer's {self.trainer.nodes}"
-            )
-        if self.max_jobs is not None and self.max_jobs < 4 and not self.single_allocation:
-            raise ValueError(
-                "a trainer, its standby, a sampler and a solver task are four jobs:"
-                " raise max_jobs, or set single_allocation = true"
+            raise refusal(
+                f"the trainer's {self.trainer.nodes} nodes do not fit in allocation_nodes",
+                f"raise allocation_nodes to {self.trainer.nodes}, or remove it",
             )
         return self

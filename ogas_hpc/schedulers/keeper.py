@@ -1,0 +1,189 @@
+"""The process that runs a single allocation: it starts and ends the steps that the registry lists.
+
+A step cannot start another itself, since the new one's `srun` would die with it.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ogas_hpc.schedulers import slurm, steps
+from ogas_hpc.schedulers.job import SchedulerError
+from ogas_hpc.schedulers.registry import BEAT, Entry, Registry
+
+_TICK = 0.5
+_TIMEOUT = 60
+_FIRST_STEP = 600
+"""Seconds to wait for it: the allocation may start before its submitter has listed any."""
+
+
+@dataclass
+class Step:
+    entry: Entry
+    srun: subprocess.Popen[bytes]
+    node: int
+    deadline: float | None = None
+
+
+class Keeper:
+    def __init__(self, directory: Path, name: str, nodes: int, grace: float) -> None:
+        self._registry, self._name = Registry(directory), name
+        self._nodes, self._grace = nodes, grace
+        self._job = os.environ["SLURM_JOB_ID"]
+        self._running: dict[str, Step] = {}
+        self._ended: dict[str, int] = {}
+        self._status = 0
+        self._terminated = False
+
+    def run(self) -> int:
+        signal.signal(signal.SIGUSR2, self._warn_trainer)
+        signal.signal(signal.SIGALRM, self._warn_trainer)
+        signal.signal(signal.SIGTERM, self._terminate)
+        if "OGAS_MARK" in os.environ:
+            self._watch_the_clock()
+        # Like jobs, steps that a requeue cut short start again under the same ids.
+        self._ended = {e.id: s for e in self._steps() if (s := e.runs().status) is not None}
+        began = beat = time.monotonic()
+        while not self._terminated:
+            # Ends are noted a tick late, so that one caused by a requeue is known for what it is.
+            gone = [step for step in self._running.values() if step.srun.poll() is not None]
+            time.sleep(_TICK)
+            if self._terminated:
+                break
+            for step in gone:
+                self._end(step)
+            if not self._follow(self._steps()) and (
+                self._ended or time.monotonic() > began + _FIRST_STEP
+            ):
+                break
+            if time.monotonic() > beat + BEAT:
+                beat = time.monotonic()
+                for step in self._running.values():
+                    _note(step.entry, "alive")
+        self._wind_up()
+        return self._status
+
+    def _steps(self) -> list[Entry]:
+        return [e for e in self._registry.read()[1] if e.submission.allocation == self._name]
+
+    def _follow(self, entries: list[Entry]) -> bool:
+        """Do what the registry asks. False when nothing is left to keep the allocation for."""
+        for entry in entries:
+            awaited = entry.submission.standby_of
+            if entry.id in self._running or entry.id in self._ended:
+                continue
+            if entry.dropped or self._ended.get(awaited) == 0:
+                _note(entry, "stop", "end 0")
+                self._ended[entry.id] = 0
+            elif not awaited or awaited in self._ended:
+                self._start(entry)
+        self._stop([self._running[e.id] for e in entries if e.dropped and e.id in self._running])
+        trainers = [entry for entry in entries if entry.submission.role == "trainer"]
+        return any(entry.id not in self._ended for entry in trainers or entries)
+
+    def _start(self, entry: Entry) -> None:
+        loads = [(0, 0)] * self._nodes
+        for step in self._running.values():
+            asked = step.entry.submission
+            load = asked.cpus // asked.nodes, asked.gpus // asked.nodes
+            steps.occupy(loads, step.node, asked.nodes, load)
+        node = steps.place(loads, entry.submission.role, entry.submission.gpus)
+        # What the allocation was asked for would otherwise become each step's default.
+        variables = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_FOR_STEPS)}
+        _note(entry, "start 0")
+        with entry.log.open("ab") as log:
+            srun = subprocess.Popen(
+                ["bash", "-c", entry.submission.script],
+                env={**variables, "OGAS_JOB": entry.id, "OGAS_FIRST_NODE": str(node)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self._running[entry.id] = Step(entry, srun, node)
+
+    def _end(self, step: Step) -> None:
+        code = step.srun.returncode or (-signal.SIGTERM if step.deadline else 0)
+        status = self._ended[step.entry.id] = code if code >= 0 else 128 - code
+        _note(step.entry, f"end {status}")
+        del self._running[step.entry.id]
+        if step.entry.submission.role == "trainer":
+            self._status = status
+
+    def _stop(self, chosen: list[Step]) -> None:
+        """SIGTERM to the tasks and, after the grace, to `srun`, which makes it SIGKILL."""
+        fresh = {step.entry.submission.name: step for step in chosen if step.deadline is None}
+        for step in fresh.values():
+            _note(step.entry, "stop")
+            step.deadline = time.monotonic() + self._grace
+        if fresh:
+            with contextlib.suppress(SchedulerError):
+                listing = [
+                    "squeue",
+                    "--noheader",
+                    f"--jobs={self._job}",
+                    "--steps",
+                    "--format=%j %i",
+                ]
+                pairs = (
+                    line.rpartition(" ") for line in slurm.call(listing, _TIMEOUT).splitlines()
+                )
+                ids = []
+                for name, _, id in pairs:
+                    if fresh.pop(name, None):
+                        ids.append(id)
+                for name in ("CONT", "TERM") if ids else ():
+                    slurm.call(["scancel", f"--signal={name}", *ids], _TIMEOUT)
+        for step in chosen:  # Those still in `fresh` have no tasks yet.
+            if step.entry.submission.name in fresh or time.monotonic() > (step.deadline or 0):
+                step.srun.terminate()
+                step.srun.send_signal(signal.SIGCONT)
+
+    def _wind_up(self) -> None:
+        # Slurm itself signals the steps of a batch job that it ends or requeues.
+        by_slurm = self._terminated and "OGAS_MARK" not in os.environ
+        while self._running:
+            if not by_slurm:
+                self._stop(list(self._running.values()))
+            time.sleep(_TICK / 5)
+            for step in list(self._running.values()):
+                if step.srun.poll() is not None and by_slurm:
+                    _note(self._running.pop(step.entry.id).entry, "alive")
+                elif step.srun.returncode is not None:
+                    self._end(step)
+
+    def _watch_the_clock(self) -> None:
+        """Nobody asked the user's own allocation for a warning."""
+        with contextlib.suppress(SchedulerError, ValueError):
+            command = ["squeue", "--noheader", f"--jobs={self._job}", "--format=%e"]
+            left = float(slurm.call(command, _TIMEOUT)) - time.time()
+            if left > self._grace + 1:
+                signal.alarm(int(left - self._grace))
+
+    def _warn_trainer(self, *_: object) -> None:
+        for step in self._running.values():
+            if step.entry.submission.role == "trainer":
+                step.srun.send_signal(signal.SIGUSR2)
+
+    def _terminate(self, *_: object) -> None:
+        self._terminated = True
+
+
+_NOT_FOR_STEPS = (
+    "OGAS_NODE", "SLURM_CPUS_PER_", "SLURM_CPU_BIND", "SLURM_GPUS", "SLURM_MEM_PER_",
+    "SLURM_NTASKS_PER_", "SLURM_TRES_PER_",
+)  # fmt: skip
+
+
+def _note(entry: Entry, *lines: str) -> None:
+    with contextlib.suppress(OSError), entry.runs_file.open("a") as file:
+        file.writelines(f"{time.time()} {line}\n" for line in lines)
+
+
+if __name__ == "__main__":
+    directory, name, nodes, grace = sys.argv[1:]
+    sys.exit(Keeper(Path(directory), name, int(nodes), float(grace)).run())

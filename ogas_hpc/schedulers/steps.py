@@ -1,0 +1,65 @@
+"""A single allocation: how large it must be, where its steps go, and what state they are in."""
+
+from collections.abc import Sequence
+
+from ogas_hpc.config import Campaign
+from ogas_hpc.domain import Role
+from ogas_hpc.schedulers.job import ENDED
+from ogas_hpc.schedulers.registry import Entry, Sighting
+
+Load = tuple[int, int]
+"""Cores and GPUs on one node."""
+
+
+def first_jobs(campaign: Campaign) -> dict[Role, int]:
+    """What a campaign starts with, in order. The solvers come last, to take what room is left."""
+    counts: dict[Role, int] = {
+        "trainer": 1,
+        "sampler": int(campaign.sampler.adaptive),
+        "solvers": campaign.cluster.solvers.tasks,
+    }
+    return {role: count for role, count in counts.items() if count}
+
+
+def place(loads: Sequence[Load], role: Role, gpus: int) -> int:
+    """The first node of a new step. The trainer has the first nodes; others take the emptiest."""
+    if role == "trainer":
+        return 0
+    return min(range(len(loads)), key=lambda node: loads[node][::-1] if gpus else loads[node])
+
+
+def occupy(loads: list[Load], first: int, nodes: int, load: Load) -> None:
+    for node in range(first, first + nodes):
+        loads[node] = loads[node][0] + load[0], loads[node][1] + load[1]
+
+
+def allocation_size(campaign: Campaign, nodes: int) -> tuple[int, int, int]:
+    """The cores, GPUs and bytes that each node needs."""
+    loads, memory = [(0, 0)] * nodes, [0] * nodes
+    for role, count in first_jobs(campaign).items():
+        asked = campaign.cluster.resources(role)
+        for _ in range(count):
+            first = place(loads, role, asked.gpus)
+            occupy(loads, first, asked.job_nodes, (asked.task_cpus, asked.gpus))
+            for node in range(first, first + asked.job_nodes):
+                memory[node] += asked.memory or 0
+    cpus, gpus = map(max, zip(*loads, strict=True))
+    return cpus, gpus, max(memory)
+
+
+def look(entry: Entry, allocation: Sighting) -> Sighting:
+    """A step shares its allocation's fate, unless the keeper saw it end."""
+    runs = entry.runs()
+    if runs.status is not None:
+        state = "cancelled" if runs.stopped else "failed" if runs.status else "completed"
+    elif allocation.state in ENDED:
+        state = "cancelled" if allocation.state == "completed" else allocation.state
+    elif allocation.started and runs.started and runs.started >= allocation.started:
+        state = allocation.state
+    else:
+        state = "cancelled" if entry.dropped and not allocation.started else "pending"
+    seen = entry.sighting(state, runs)
+    # The whole allocation is billed, busy or not, and it lasts as long as its trainers.
+    billed = entry.submission.role == "trainer"
+    seen_cpus, seen_gpus = (allocation.cpus, allocation.gpus) if billed else (0, 0)
+    return Sighting(seen.key, state, seen_cpus, seen_gpus, seen.started, seen.seconds)
