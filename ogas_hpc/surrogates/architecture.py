@@ -1,5 +1,6 @@
 """Which network a surrogate is made of. Saved with it, so that later defaults cannot change it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,15 +10,27 @@ from torch import nn
 from ogas_hpc.config.references import import_reference, is_reference, split_reference
 from ogas_hpc.config.training import SurrogateSettings
 from ogas_hpc.domain import CampaignError
+from ogas_hpc.surrogates.fno import fno
 from ogas_hpc.surrogates.layout import Layout
-from ogas_hpc.surrogates.unet import UNet
+from ogas_hpc.surrogates.scot import scot
+from ogas_hpc.surrogates.unet import unet
 
-NETWORKS: dict[str, type[nn.Module]] = {"unet": UNet}
+NETWORKS: dict[str, Callable[..., nn.Module]] = {"unet": unet, "fno": fno, "scot": scot}
 
 SIZES: dict[tuple[str, str], dict[str, Any]] = {
     ("unet", "laptop"): {"width": 32, "growth": [1, 1, 1], "blocks": 1, "bottom": 2, "patch": 2},
     ("unet", "paper"): {
         "width": 8, "growth": [1, 2, 4, 8, 16], "blocks": 2, "bottom": 6, "patch": 1,
+    },
+    ("fno", "laptop"): {"width": 24, "modes": [16, 8, 4], "blocks": 3, "patch": 2},
+    ("fno", "paper"): {"width": 32, "modes": [60, 60, 12], "blocks": 4, "patch": 1},
+    ("scot", "laptop"): {
+        "width": 32, "stages": 2, "depth": 2, "heads": 2, "skips": 1, "window": [8, 4, 4],
+        "patch": 4,
+    },
+    ("scot", "paper"): {
+        "width": 144, "stages": 4, "depth": 4, "heads": 3, "skips": 2, "window": [8, 8, 4],
+        "patch": 8,
     },
 }  # fmt: skip
 

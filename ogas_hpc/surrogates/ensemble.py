@@ -32,7 +32,7 @@ class Ensemble(nn.Module):
         if self.steady:
             places = self.coordinates.expand(len(conditions), *self.coordinates.shape)
             return torch.stack([member(places, conditions) for member in self.members]).float()
-        # With no gradient through a still channel, it stays exactly still for as long as the data do.
+        # With no gradient through it, a still channel stays exactly still while the data do.
         states = torch.where(self.normalisation.still, states.detach(), states)
         changes = [
             member(state, conditions) for member, state in zip(self.members, states, strict=True)

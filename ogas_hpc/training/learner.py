@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -17,10 +17,12 @@ from ogas_hpc.domain import Array, Batch, CampaignError, Problem, Scores, State
 from ogas_hpc.surrogates import Layout, Surrogate
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.surrogate import copied
+from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
 from ogas_hpc.training.objective import Objective
 from ogas_hpc.training.optimiser import Optimiser, schedule
 from ogas_hpc.training.ranks import rank, ranks, total
+from ogas_hpc.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +35,6 @@ def pick_device(campaign: Campaign, local_rank: int) -> torch.device:
         raise CampaignError(
             f"the trainer asks for a GPU, but torch {torch.__version__} finds none on this node",
             "install a torch built for the node's CUDA driver, or set it to 0",
-            file=campaign.file,
             key="cluster.trainer.gpus",
         )
     # A site may show each task only its own GPU.
@@ -49,7 +50,6 @@ class Learner:
         self.surrogate = Surrogate(problem, Architecture.of(campaign.surrogate), device)
         self._ensemble = self.surrogate.ensemble
         self._optimiser = Optimiser(self._ensemble.members, settings)
-        self._peak_rate = settings.learning_rate or 3e-3
         self._users_model = is_reference(campaign.surrogate.model)
 
         self.batch_size = max(1, len(range(rank(), settings.batch, ranks())))
@@ -58,7 +58,20 @@ class Learner:
         windows = (rows, campaign.window, *self.surrogate.shape)
         self._feed = Feed([windows, (rows, Layout.of(problem).conditions), (rows,)], device)
 
-        self._objective: nn.Module = Objective(self._ensemble, campaign, bool(settings.bf16))
+        self._pieces = list(zip(*(t.split(self._piece) for t in self._feed.tensors), strict=True))
+
+        recipe = Recipe.of(campaign, device)
+        self._peak_rate = recipe.learning_rate
+        self._objective: nn.Module = Objective(self._ensemble, campaign, recipe.bf16).train()
+        self._update: Callable[[], None] = self._optimiser.step
+        if recipe.compile:
+            for member in self._ensemble.members:
+                acceleration.compile_for_training(member)
+        if recipe.cuda_graphs:
+            acceleration.record_passes(self._objective, self._pieces[0])
+            start = self._optimiser.state()
+            self._update = acceleration.recorded(self._optimiser.step)
+            self._optimiser.restore(start)
         if ranks() > 1:
             self._objective = DistributedDataParallel(
                 self._objective, broadcast_buffers=False, find_unused_parameters=self._users_model
@@ -88,13 +101,13 @@ class Learner:
         if self._users_model:  # Dropout then needs no saved state, and differs between ranks.
             seeds = np.random.SeedSequence([self._campaign.seed, self.step, rank()])
             torch.manual_seed(seeds.generate_state(1)[0])
-        results = self._backward()
         optimiser, settings = self._optimiser, self._campaign.training
-        optimiser.gather()
+        optimiser.gradient.zero_()
+        results = self._backward()
         total(optimiser.samples.fill_(len(usable)))
         share = schedule(self.step, self._campaign.budget.steps, settings.warmup)
         optimiser.rate.fill_(self._peak_rate * share)
-        optimiser.step()
+        self._update()
         self.surrogate.step += 1
         if batch is not None:
             self._results.append((batch.simulations[usable], batch.units[usable], usable, results))
@@ -153,11 +166,10 @@ class Learner:
         """Sum the gradients of all ranks' samples, and return this rank's losses and scores."""
         if not self._ensemble.training:
             self._ensemble.train()
-        pieces = list(zip(*(rows.split(self._piece) for rows in self._feed.tensors), strict=True))
         results = []
-        for piece in pieces:
+        for piece in self._pieces:
             objective = self._objective
-            early = isinstance(objective, DistributedDataParallel) and piece is not pieces[-1]
+            early = isinstance(objective, DistributedDataParallel) and piece is not self._pieces[-1]
             with objective.no_sync() if early else nullcontext():
                 losses, scores = objective(*piece)
                 (losses.sum() * ranks()).backward()  # DDP divides by the ranks.

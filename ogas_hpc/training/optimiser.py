@@ -38,14 +38,15 @@ class Optimiser:
                 stacks[weight.shape].append(weight)
             else:
                 others.append(weight)
-        self.parameters = [*others, *(weight for stack in stacks.values() for weight in stack)]
+        others.sort(key=lambda weight: not weight.is_complex())  # These need even offsets.
+        parameters = [*others, *(weight for stack in stacks.values() for weight in stack)]
         self._others = [_real(weight.detach()) for weight in others]
         self._stacks = [[weight.detach() for weight in stack] for stack in stacks.values()]
 
         # One flat gradient makes clipping one operation, and equal layers one batch for Muon.
         sizes = [weight.numel() for weight in self._others]
         self._sizes = [*sizes, *(len(stack) * stack[0].numel() for stack in self._stacks)]
-        device = self.parameters[0].device
+        device = parameters[0].device
         self.gradient = torch.zeros(sum(self._sizes), device=device)
         self.rate = torch.zeros((), device=device)
         self.samples = torch.zeros((), device=device)
@@ -63,16 +64,9 @@ class Optimiser:
             for parts in (self._gradients, self._momenta, self._state["variance"].split(sizes))
         ]
         self._steps = list(self._state["steps"].unbind())
-
-    def gather(self) -> None:
-        """Take over the parameters' gradients."""
-        parts = [
-            _real(torch.zeros_like(weight) if weight.grad is None else weight.grad).reshape(-1)
-            for weight in self.parameters
-        ]
-        torch.cat(parts, out=self.gradient)
-        for weight in self.parameters:
-            weight.grad = None
+        parts = self.gradient.split([_real(weight).numel() for weight in parameters])
+        for weight, part in zip(parameters, parts, strict=True):
+            weight.grad = part.view(weight.dtype).view_as(weight)
 
     def step(self) -> None:
         """Follow `gradient`, a sum over `samples`, at `rate`."""
@@ -123,7 +117,7 @@ class Optimiser:
 
 
 def _real(tensor: Tensor) -> Tensor:
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _hidden_weights(network: nn.Module) -> list[Tensor]:
