@@ -1,0 +1,78 @@
+"""Shared memory, handed out in extents."""
+
+import mmap
+import os
+import weakref
+from collections import defaultdict
+
+_ALIGNMENT = 64
+_KEPT = 4 * 2**20
+"""Freed memory kept beyond the capacity, so that blocks of mixed sizes seldom fault pages in."""
+
+
+def footprint(size: int) -> int:
+    """The memory that an extent of `size` bytes takes."""
+    return _slot(size) if size < mmap.PAGESIZE else size + -size % mmap.PAGESIZE
+
+
+def _slot(size: int) -> int:
+    return 1 << (max(size, _ALIGNMENT) - 1).bit_length()
+
+
+class Arena:
+    """A sparse memfd, which vanishes with the last process that holds it.
+
+    Addresses cost nothing, so each extent has a slot of its own, a power of two long and aligned
+    to that. Nothing is ever split or merged. Sizes are footprints.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        length = _slot(max(32 * capacity, 16 * 2**30))
+        self.descriptor = os.memfd_create("ogas-buffer")
+        weakref.finalize(self, os.close, self.descriptor)
+        os.ftruncate(self.descriptor, length)
+        self._map = mmap.mmap(self.descriptor, length)
+        self._map.madvise(mmap.MADV_DONTDUMP)
+        self.memory = memoryview(self._map)
+        self._limit = capacity + _KEPT
+        self._resident = 0
+        self._top = 0
+        self._warm: dict[int, list[int]] = {}
+        """Freed extents that still have their pages, by size."""
+        self._cold: defaultdict[int, list[int]] = defaultdict(list)
+        """Empty slots, by length."""
+
+    def allocate(self, size: int) -> int:
+        if size in self._warm:
+            return self._take_warm(size)
+        self._resident += size
+        while self._warm and self._resident > self._limit:
+            self._give_back(next(iter(self._warm)))
+        slot = _slot(size)
+        if self._cold[slot]:
+            return self._cold[slot].pop()
+        offset = self._top + -self._top % slot
+        if offset + slot > len(self.memory):
+            raise MemoryError(f"the buffer has no addresses left for {size} bytes")
+        self._top = offset + slot
+        return offset
+
+    def free(self, offset: int, size: int) -> None:
+        self._warm.setdefault(size, []).append(offset)
+
+    def copy(self, offset: int, size: int) -> bytes:
+        """Read without the GIL, and without faulting in pages that were given back."""
+        return os.pread(self.descriptor, size, offset)
+
+    def _take_warm(self, size: int) -> int:
+        offset = self._warm[size].pop()
+        if not self._warm[size]:
+            del self._warm[size]
+        return offset
+
+    def _give_back(self, size: int) -> None:
+        offset = self._take_warm(size)
+        if size >= mmap.PAGESIZE:  # Smaller ones share their pages.
+            self._map.madvise(mmap.MADV_REMOVE, offset, size)
+        self._resident -= size
+        self._cold[_slot(size)].append(offset)

@@ -1,0 +1,274 @@
+"""A trainer node's buffer: frames come in from senders, and windows go out to ranks."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from ogas_hpc.buffer.arena import footprint
+from ogas_hpc.buffer.fences import Fences
+from ogas_hpc.buffer.holdings import Holdings, Lease, Run, frame_size
+from ogas_hpc.buffer.limits import too_small, watermark
+from ogas_hpc.buffer.policies import POLICIES, reservoir
+from ogas_hpc.buffer.restoring import restore
+from ogas_hpc.buffer.saving import Saver
+from ogas_hpc.config import Campaign
+from ogas_hpc.domain import (
+    TRAINING,
+    Assignment,
+    Attempt,
+    CampaignError,
+    Fill,
+    Shape,
+    State,
+    Trajectory,
+)
+
+logger = logging.getLogger(__name__)
+
+_HEADROOM = 1 / 8
+"""Draws keep this share of the buffer ready to be reused, so that senders seldom wait."""
+_RECHECK = 0.1
+"""Seconds between a waiting sender's looks at whether it is still wanted."""
+
+
+class Buffer:
+    """A thread-safe `transport.sink.Sink`.
+
+    Held-out attempts never wait for room: each goes whole to `held_out` when it finishes.
+    """
+
+    def __init__(
+        self,
+        campaign: Campaign,
+        nodes: int,
+        seed: int,
+        held_out: Callable[[str, Trajectory], None],
+    ) -> None:
+        self._campaign, self._nodes, self._held_out = campaign, nodes, held_out
+        self._policy = POLICIES[campaign.buffer.policy]
+        self._watermark = -(-watermark(campaign) // nodes)
+        self._random = Random(seed)
+        self._holdings = Holdings(int(campaign.buffer.size), campaign.window, self._random)
+        self.descriptor = self._holdings.arena.descriptor
+        self.memory = self._holdings.arena.memory
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._saver = Saver(self._holdings, self._lock)
+        self._fences = Fences()
+        self._open: dict[tuple[str, int], Run] = {}
+        self._pieces: dict[Run, list[bytes]] = {}
+        """The frames of open held-out attempts."""
+        self._reserved: dict[int, tuple[int, bool]] = {}
+        """By offset: the size, and whether it counts against the capacity."""
+        self._waiting: dict[int, int] = {}
+        """Bytes that senders wait for, by thread."""
+        self._shape: Shape | None = None
+        """The shape that ranks ask for, while all runs are known to have it."""
+        self._started = False
+        self._inputs_ended = False
+
+    def begin(self, assignment: Assignment, shape: Shape) -> bool:
+        attempt = assignment.attempt
+        run = Run(attempt, np.asarray(assignment.unit, np.float64).tobytes(), tuple(shape))
+        with self._lock:
+            if not self._fences.close(attempt):
+                return False
+            self._remove(attempt)
+            self._open[attempt.purpose, attempt.simulation] = run
+            if attempt.purpose != TRAINING:
+                self._pieces[run] = []
+                return True
+            self._holdings.begin(run)
+            if run.shape != self._shape:
+                self._shape = None
+            return True
+
+    def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
+        size, training = footprint(size), attempt.purpose == TRAINING
+        allocate = self._holdings.allocate if training else self._holdings.arena.allocate
+        thread = threading.get_ident()
+        while True:
+            with self._lock:
+                self._waiting.pop(thread, None)
+                if not self._opened(attempt):
+                    return None
+                if (offset := allocate(size)) is not None:
+                    self._reserved[offset] = size, training
+                    return offset
+                self._waiting[thread] = size
+                if self._changed.wait(_RECHECK):
+                    continue
+            if not wanted():
+                with self._lock:
+                    del self._waiting[thread]
+                return None
+
+    def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
+        with self._lock:
+            run = self._opened(attempt)
+            if run and attempt.purpose == TRAINING:
+                self._holdings.append(run, offset, self._reserved.pop(offset)[0], frames)
+                self._wake()
+                return
+            pieces = self._pieces.get(run) if run else None
+        if run and pieces is not None:
+            pieces.append(self._holdings.arena.copy(offset, frames * frame_size(run.shape)))
+        self.release(offset)
+
+    def release(self, offset: int) -> None:
+        with self._lock:
+            size, training = self._reserved.pop(offset)
+            (self._holdings if training else self._holdings.arena).free(offset, size)
+            self._wake()
+
+    def finish(self, attempt: Attempt) -> bool:
+        with self._lock:
+            if not (run := self._opened(attempt)):
+                return False
+            del self._open[attempt.purpose, attempt.simulation]
+            if attempt.purpose == TRAINING:
+                self._holdings.finish(run)
+                self._wake()
+                return True
+            pieces = self._pieces.pop(run)
+        frames = np.frombuffer(bytearray().join(pieces), np.float32).reshape(-1, *run.shape)
+        unit = np.frombuffer(run.unit).copy()
+        self._held_out(attempt.purpose, Trajectory(attempt.simulation, unit, frames))
+        return True
+
+    def drop(self, attempt: Attempt) -> None:
+        with self._lock:
+            self._fences.close(attempt)
+            self._remove(attempt)
+
+    def draw(self, count: int, shape: Shape, peek: bool = False) -> Lease | None:
+        """Choose windows, which stay readable until `end`. A peek is uniform and sees nothing."""
+        with self._lock:
+            self._keep_only(shape)
+            keys = self._holdings.keys
+            pressed = self._inputs_ended or self._blocked()
+            self._started |= pressed or keys.held >= self._watermark
+            if not (self._started and keys.held and count):
+                return None
+            if not (peek or pressed or self._policy.replays or keys.unseen >= count):
+                return None
+            chosen = [] if peek else self._choose(count)
+            chosen += reservoir(keys, iter(()), count - len(chosen), self._random)
+            return self._holdings.lend(chosen)
+
+    def end(self, lease: Lease) -> None:
+        with self._lock:
+            self._holdings.take_back(lease)
+            self._wake()
+
+    def fill(self) -> Fill:
+        with self._lock:
+            holdings = self._holdings
+            return Fill(
+                bytes=holdings.used,
+                capacity=holdings.capacity,
+                windows=holdings.keys.held,
+                unseen=holdings.keys.unseen,
+                blocked=self._blocked(),
+            )
+
+    @property
+    def fault(self) -> CampaignError | None:
+        """Set while the open attempts' incomplete windows leave no room for another block."""
+        with self._lock:
+            holdings = self._holdings
+            arriving = any(training for _, training in self._reserved.values())
+            if holdings.queue or arriving or not self._short_of_room():
+                return None
+            runs = [run for run in self._open.values() if run not in self._pieces]
+            if not runs:
+                return None
+            return too_small(self._campaign, len(runs), runs[0].shape)
+
+    def inputs_ended(self) -> None:
+        """No more simulations will come: ignore the watermark, and replay what is held."""
+        with self._lock:
+            self._inputs_ended = True
+
+    def steps_spent(self) -> None:
+        """No more steps will be taken: nothing waits to be seen."""
+        with self._lock:
+            self._holdings.let_unseen_go()
+            self._wake()
+
+    def save(self, folder: Path, name: str, patience: float) -> State:
+        """Return a table of what is held now, and write what no shard holds to `folder/name`.
+
+        Wait up to `patience` seconds for the shard; the write goes on afterwards. A failed write
+        raises its error here or in the next call. `name` must never have been used.
+        """
+        with self._lock:
+            started, random = self._started, np.array(self._random.getstate()[1], np.uint32)
+        return {"started": started, "random": random, **self._saver.save(folder, name, patience)}
+
+    def restore(
+        self, folder: Path, tables: Sequence[State], done: Callable[[Attempt], bool], node: int
+    ) -> list[int]:
+        """Fill a new buffer with this node's share, and return the simulations to run again."""
+        with self._lock:
+            again = restore(self._holdings, folder, tables, done, node, self._nodes)
+            for run in self._holdings.runs.values():
+                self._fences.close(run.attempt)
+            if self._holdings.keys.held:
+                self._started = any(table["started"] for table in tables)
+            if len(tables) == self._nodes:
+                self._random.setstate(
+                    (Random.VERSION, tuple(tables[node]["random"].tolist()), None)
+                )
+            return again
+
+    def _choose(self, count: int) -> list[int]:
+        holdings = self._holdings
+        wanted = int(holdings.capacity * _HEADROOM) + sum(self._waiting.values())
+        urgent = holdings.obstacles(wanted - holdings.room, count)
+        holdings.see(urgent)
+        others = self._policy.choose(
+            holdings.keys, holdings.oldest_unseen(), count - len(urgent), self._random
+        )
+        holdings.see(others)
+        self._wake()
+        return urgent + others
+
+    def _opened(self, attempt: Attempt) -> Run | None:
+        run = self._open.get((attempt.purpose, attempt.simulation))
+        return run if run and run.attempt.number == attempt.number else None
+
+    def _remove(self, attempt: Attempt) -> None:
+        """Remove what this attempt, or an earlier one at its simulation, has sent."""
+        key, training = (attempt.purpose, attempt.simulation), attempt.purpose == TRAINING
+        run = self._holdings.runs.get(attempt.simulation) if training else self._open.get(key)
+        if not run or run.attempt.number > attempt.number:
+            return
+        self._open.pop(key, None)
+        if training:
+            self._holdings.remove(run)
+        else:
+            del self._pieces[run]
+        self._changed.notify_all()
+
+    def _keep_only(self, shape: Shape) -> None:
+        """Solvers that start before the problem's shape is settled may disagree about it."""
+        if shape != self._shape:
+            self._shape = shape
+            for run in [run for run in self._holdings.runs.values() if run.shape != shape]:
+                logger.warning("dropped %s: its shape is %s, not %s", run.attempt, run.shape, shape)
+                self._remove(run.attempt)
+
+    def _short_of_room(self) -> bool:
+        return bool(self._waiting) and min(self._waiting.values()) > self._holdings.room
+
+    def _blocked(self) -> bool:
+        return self._short_of_room() and bool(self._holdings.queue)
+
+    def _wake(self) -> None:
+        if self._waiting and not self._short_of_room():
+            self._changed.notify_all()

@@ -1,0 +1,74 @@
+"""What a buffer's settings must allow, for training to start and to go on."""
+
+from pydantic import ByteSize
+
+from ogas_hpc.buffer.arena import footprint
+from ogas_hpc.buffer.holdings import frame_size
+from ogas_hpc.config import Campaign
+from ogas_hpc.domain import CampaignError, Problem, Shape
+
+_BLOCK = 256 * 2**10
+"""Small frames travel together, in blocks of up to this many bytes."""
+_WATERMARK_BATCHES = 4
+
+
+def watermark(campaign: Campaign) -> int:
+    """Windows to wait for before the first step, over all nodes."""
+    return campaign.buffer.watermark or _WATERMARK_BATCHES * campaign.training.batch
+
+
+def frames_per_block(shape: Shape) -> int:
+    return max(1, _BLOCK // frame_size(shape))
+
+
+def check_buffer(campaign: Campaign, problem: Problem) -> None:
+    """Refuse settings that could deadlock or never train, as far as the frames are known."""
+    steady = problem.kind == "steady"
+    frames = 1 if steady else problem.frames
+    if frames == 1 and not steady:
+        raise CampaignError(
+            "a simulation of one frame has no next frame to learn",
+            "set it to 2 or more",
+            key="problem.frames",
+        )
+    if problem.shape is None:
+        return
+    size, nodes = int(campaign.buffer.size), campaign.cluster.trainer.nodes
+    attempts = -(-min(campaign.in_flight, campaign.budget.simulations) // nodes)
+    if size < attempts * _share(campaign.window, problem.shape, frames):
+        raise too_small(campaign, attempts, problem.shape, frames)
+    most = nodes * (size // frame_size(problem.shape))
+    if frames:
+        windows = max(1, frames - campaign.window + 1)
+        most = most * windows // frames
+    if (asked := campaign.buffer.watermark) and asked > most:
+        raise CampaignError(
+            f"training waits for {asked} samples; the buffers hold at most {most}",
+            f"lower it to {most} or less, or raise buffer.size",
+            key="buffer.watermark",
+        )
+
+
+def too_small(
+    campaign: Campaign, attempts: int, shape: Shape, frames: int | None = None
+) -> CampaignError:
+    size = campaign.buffer.size
+    needed = max(attempts * _share(campaign.window, shape, frames), size + 1)
+    return CampaignError(
+        f"the buffer holds {_text(size)}, too little to complete a sample of {campaign.window} "
+        f"frames of {_text(frame_size(shape))} for each of {attempts} simulations at once",
+        f'raise it to "{-(-needed // 2**20)} MiB" or more, or run fewer workers',
+        key="buffer.size",
+    )
+
+
+def _share(window: int, shape: Shape, frames: int | None) -> int:
+    """The most that an attempt holds, with all its windows seen, to take in its next block."""
+    step = frames_per_block(shape)
+    block = footprint(min(step, frames or step) * frame_size(shape))
+    # The earliest of its last `window - 1` frames may end a full block.
+    return block if window == 1 else 2 * block + (window - 2) * footprint(frame_size(shape))
+
+
+def _text(size: int) -> str:
+    return ByteSize(size).human_readable(separator=" ")
