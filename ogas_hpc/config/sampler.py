@@ -50,8 +50,10 @@ class SamplerSettings(Settings):
     """OGAS: steer this many coordinates, and any more that clearly affect the score. 0: all."""
     coordinates: Literal["normal", "box"] = "normal"
     """OGAS: diffuse normal quantiles, which have no walls, or the box itself, with clipping."""
-    jitter: Fraction = 0.15
+    jitter: Fraction = 0.2
     """OGAS: noise on the history's points, in deviations, so that they are not copied."""
+    margin: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    """OGAS: coordinates this near a wall are spread over that band, so that none is pinned."""
     skip: bool = True
     """OGAS: add the noisy input to the predicted noise, and learn only the difference."""
     width: Count = 128
@@ -60,11 +62,11 @@ class SamplerSettings(Settings):
     """OGAS: FiLM blocks in the generator."""
     noise_steps: Count = 50
     """OGAS: steps of the diffusion."""
-    learning_rate: Positive = 2e-3
+    learning_rate: Positive = 1e-3
     """OGAS: the generator's learning rate."""
     batch: Count = 128
     """OGAS: pairs in one update of the generator."""
-    updates: Positive = 1.5
+    updates: Positive = 1.25
     """OGAS: updates of the generator for each step of the trainer, at most."""
 
     rounds: Count = 10

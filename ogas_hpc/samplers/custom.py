@@ -33,7 +33,8 @@ class Custom(Sampler):
 
     def propose(self, count: int) -> list[Proposal]:
         """Uniform points stand in for those that are missing or that break the constraint."""
-        proposals = [self._checked(proposal) for proposal in self._sampler.propose(count)]
+        given = self._sampler.propose(count)
+        proposals = [self._checked(one) for one in (given if np.iterable(given) else [given])]
         if self._allowed:
             proposals = [p for p in proposals if self._allowed(self._space.point(p.unit))]
         self._streams += 1
@@ -72,7 +73,7 @@ class Custom(Sampler):
 
     def _checked(self, proposal: object) -> Proposal:
         dimensions = self._space.dimensions
-        if isinstance(proposal, Proposal):
+        if isinstance(proposal, Proposal) and np.asarray(proposal.unit).dtype.kind in "iuf":
             unit = np.array(proposal.unit, dtype=float)
             if unit.shape == (dimensions,) and ((unit >= 0) & (unit <= 1)).all():
                 return Proposal(unit, str(proposal.source))

@@ -97,8 +97,8 @@ class _Sobol:
         from scipy.stats import qmc  # Slow to import.
 
         self._engine = qmc.Sobol(dimensions, bits=self.BITS, rng=rng)
-        self._origin = self._next()
-        self._directions = [self._origin ^ self._next()]
+        self._origin, second, third = self._next(), self._next(), self._next()
+        self._directions = [self._origin ^ second, second ^ third]
 
     def __call__(self, indices: Array) -> Array:
         gray = indices ^ (indices >> 1)

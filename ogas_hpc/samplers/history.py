@@ -82,9 +82,7 @@ class History:
             failed = np.arange(len(known)) < len(self._failed)
             # In many dimensions all points are far apart, except in those that cause failure.
             for columns in (slice(None), relevant_columns(known, failed, least=1)):
-                near = known[:, columns]
-                distances = (near**2).sum(axis=1) - 2 * units[:, columns] @ near.T
-                doomed |= failed[distances.argmin(axis=1)]
+                doomed |= failed[_nearest(units[:, columns], known[:, columns])]
         return doomed
 
     def state(self) -> State:
@@ -104,6 +102,12 @@ class History:
 def usable(values: Array) -> Array:
     """Say which scores are numbers that float32 can hold."""
     return np.asarray(np.abs(values) <= np.finfo(np.float32).max)
+
+
+def _nearest(units: Array, known: Array) -> Array:
+    offsets = (known**2).sum(axis=1) / 2
+    chunks = np.array_split(units.astype(np.float32), len(units) // 256 + 1)
+    return np.concatenate([(chunk @ known.T - offsets).argmax(axis=1) for chunk in chunks])
 
 
 def _keys(units: Array) -> list[bytes]:

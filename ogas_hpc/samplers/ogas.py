@@ -70,7 +70,11 @@ class Ogas(Steered):
         bound = NORMAL_BOUND if self._normal else 1
         points = self._generator.sample(scores, self._columns, bound, rng)
         units = rng.random((count, self.space.dimensions))
-        units[:, self._columns] = self._decode(points)
+        steered, margin = self._decode(points), self.settings.margin
+        # Guidance overshoots where difficulty grows towards a wall.
+        inset = margin * units[:, self._columns]
+        walls = [steered < margin, steered > 1 - margin]
+        units[:, self._columns] = np.select(walls, [inset, 1 - inset], steered)
         return units
 
     def state(self) -> State:

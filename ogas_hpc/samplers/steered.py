@@ -59,6 +59,7 @@ class Steered(Sampler):
 
     def avoid(self, units: Array) -> None:
         self.history.add_failures(units)
+        self.stock = self.stock[~self.history.doomed(self.stock)]
 
     def learn(self) -> bool:
         if not self.history:
@@ -71,7 +72,7 @@ class Steered(Sampler):
         self._left -= done
         if not self._left:
             self.generation += 1
-            self.stock = self.renew()
+            self.stock = self._sift(self.renew())
         return done > 0
 
     def propose(self, count: int) -> list[Proposal]:
@@ -100,18 +101,15 @@ class Steered(Sampler):
         self.history.restore(state["history"])
 
     def _take(self, count: int) -> Array:
-        taken = self.stock[:0]
         for _ in range(REFILLS):
-            if len(taken) >= count:
-                break
-            wanted = max(count - len(taken), self._refill)
-            if not len(self.stock):
-                self.stock = self.draw(wanted)
-            units, self.stock = self.stock[:wanted], self.stock[wanted:]
-            units = units[((units >= 0) & (units <= 1)).all(axis=1)]
-            units = units[~self.history.doomed(units)]
-            if self.allowed:
-                units = units[[self.allowed(self.space.point(unit)) for unit in units]]
-            taken = np.concatenate([taken, units])
-        self.stock = np.concatenate([taken[count:], self.stock])
-        return taken[:count]
+            if len(self.stock) < count:
+                fresh = self.draw(max(count - len(self.stock), self._refill))
+                self.stock = np.concatenate([self.stock, self._sift(fresh)])
+        taken, self.stock = self.stock[:count], self.stock[count:]
+        return taken.copy()
+
+    def _sift(self, units: Array) -> Array:
+        units = units[np.isfinite(units).all(axis=1)]
+        if self.allowed:
+            units = units[[self.allowed(self.space.point(unit)) for unit in units]]
+        return np.asarray(units[~self.history.doomed(units)])
