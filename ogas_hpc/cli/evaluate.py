@@ -9,8 +9,10 @@ import typer
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
 from ogas_hpc.config import relocate
 from ogas_hpc.config.references import is_reference
-from ogas_hpc.domain import CampaignError, Evaluation
+from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.store.parts import Part
 
 STATISTICS = ("mean", "std", "p99", "max")
 
@@ -38,22 +40,34 @@ def command(
 
 
 def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
-    from ogas_hpc.store.held_out import HeldOut  # These take seconds to import.
-    from ogas_hpc.surrogates import load
-    from ogas_hpc.training.evaluation import evaluate
-
-    campaign = relocate(directory.campaign, directory.origin, directory.path)
-    directory.campaign = campaign
+    directory.campaign = relocate(directory.campaign, directory.origin, directory.path)
     folder, count = _find_set(directory, on)
     held_out = HeldOut(folder)
     done, failed = ({n for n in ids if count is None or n < count} for ids in held_out.ended())
     if not done:
         fix = "wait for them, or name another set with --on"
         raise CampaignError("it holds no held-out simulations", fix, file=folder)
-    model = campaign.surrogate.model
+
+    from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
+    from ogas_hpc.training.evaluation import evaluate
+
+    model = directory.campaign.surrogate.model
     surrogate = load(directory.path, model=model if is_reference(model) else None)
+    _check_fit(surrogate.problem, folder, next(held_out.trajectories(count)).frames.shape[1:])
     evaluation = evaluate(surrogate, held_out.trajectories(count), rollout=True)
     return msgspec.structs.replace(evaluation, failed=len(failed))
+
+
+def _check_fit(problem: Problem, folder: Path, shape: Shape) -> None:
+    """A set holds unit coordinates, which mean something else in another space."""
+    made_for = Part(folder / "problem.zarr").read()
+    ours = {"space": msgspec.json.encode(problem.space).decode(), "kind": problem.kind}
+    if not is_reference(problem.name):
+        ours["solver"] = problem.name
+    differences = [key for key in ours if made_for.get(key) != ours[key]]
+    if differences := differences + ["grid"] * (shape != problem.shape):
+        cause = f"this set is of another problem: they differ in {', '.join(differences)}"
+        raise CampaignError(cause, "name a set of the surrogate's own problem", file=folder)
 
 
 def _find_set(directory: CampaignDirectory, on: str) -> tuple[Path, int | None]:

@@ -21,13 +21,13 @@ def start(
     file: Path, path: Path | None, overrides: Sequence[str], dry_run: bool
 ) -> CampaignDirectory | None:
     campaign = _checked(read_campaign(file, overrides), file)
-    path = (path or _first_free(Path("runs") / file.stem)).absolute()
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise _taken(path)
+    existed = path is not None and path.exists()
+    if path and existed and (path.is_file() or any(path.iterdir())):
+        raise _taken(path.absolute())
+    path = (path or _first_free(file.stem, claim=not dry_run)).absolute()
     if dry_run:
         _print_plan(path, campaign)
         return None
-    existed = path.exists()
     try:
         directory = CampaignDirectory.create(path, campaign, file)
         launch(path, campaign)
@@ -103,9 +103,18 @@ def _starting_point(directory: CampaignDirectory) -> tuple[Checkpoint | None, li
     return checkpoint, damaged
 
 
-def _first_free(path: Path) -> Path:
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
-    return next(one for one in itertools.chain([path], numbered) if not one.exists())
+def _first_free(stem: str, claim: bool) -> Path:
+    """Making the folder is what claims it, so that submissions can run side by side."""
+    path, numbers = Path("runs", stem), itertools.count(2)
+    if claim:
+        path.parent.mkdir(exist_ok=True)
+    while True:
+        with suppress(FileExistsError):
+            if claim:
+                path.mkdir()
+            if claim or not path.exists():
+                return path
+        path = Path("runs", f"{stem}-{next(numbers)}")
 
 
 def _taken(path: Path) -> CampaignError:
@@ -132,7 +141,7 @@ def _announce(directory: CampaignDirectory) -> None:
 
 
 def _print_plan(path: Path, campaign: Campaign) -> None:
-    planned = plan(path, campaign)
+    planned = plan(path, campaign, Path(campaign.file))
     for job in planned:
         print(f"# ---- {job.role} ----\n{job.script.rstrip()}\n")
     rows = [("role", "jobs", "CPU hours", "GPU hours", "")]

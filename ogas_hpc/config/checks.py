@@ -10,6 +10,8 @@ from ogas_hpc.config.layers import REFERENCE_KEYS, lookup
 from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError
 
+MODELS = ("unet", "fno", "scot")
+
 
 def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
     """Keys that are each valid, but cannot work together."""
@@ -46,6 +48,9 @@ def broken_references(campaign: Campaign) -> Iterator[CampaignError]:
         reference = lookup(settings, key)
         if reference and (fault := _inspect(reference, key == "problem.constraint")):
             yield CampaignError(*fault, key=key)
+    if (model := campaign.surrogate.model) not in MODELS and not re.search("[.:/]", model):
+        cause = f'no built-in model is called "{model}"'
+        yield CampaignError(cause, suggest(model, MODELS), key="surrogate.model")
 
 
 def _inspect(reference: str, required: bool) -> tuple[str, str] | None:

@@ -43,6 +43,8 @@ class Faults(CampaignError):
 
 def explain(error: ErrorDetails) -> CampaignError:
     location = [name for name in error["loc"] if isinstance(name, str)]
+    if location[-1:] in (["bool"], ["int"], ["str"]) and error["type"] != "extra_forbidden":
+        location.pop()  # A key that takes several types is reported once for each.
     return CampaignError(*_cause_and_fix(error, location), key=".".join(location))
 
 

@@ -57,7 +57,7 @@ def override_layer(override: str) -> Layer:
     try:
         (value,) = _parse(f"value = {text}", "--set").values()
     except ValueError:
-        value = text
+        value = None if text == "null" else text
     table = nest(key, value)
     _check_depth(table, "--set")
     return Layer("--set", _anchor(table, Path.cwd()))

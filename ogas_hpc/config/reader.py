@@ -50,8 +50,7 @@ def assemble(layers: Sequence[Layer]) -> Campaign:
 
 
 def _blame(found: Iterable[CampaignError], layers: Sequence[Layer]) -> Faults:
-    # A key that takes several types is reported once for each, as "key.type".
-    faults = list({(fault.key, fault.cause): fault for fault in found}.values())
+    faults = list({fault.key: fault for fault in found}.values())
     for fault in faults:
         setters = [layer for layer in layers if lookup(layer.table, fault.key) is not None]
         fault.file = (setters or layers[:1])[-1].source

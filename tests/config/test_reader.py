@@ -68,6 +68,8 @@ def test_numbers_read_as_people_write_them(read, key, written, value):
         ("checkpoint.keep = 1", "checkpoint.keep", "at least 2"),
         ('preset = "papre"', "preset", "did you mean paper?"),
         ('cluster.site = "generik"', "cluster.site", "did you mean generic?"),
+        ('file = "other.toml"', "file", "no such key"),
+        ("cluster.directives.x = [1]", "cluster.directives.x", "text"),
         ("space.x = [1, 0]", "space.x", "lower end first"),
         ("space.x = [0, 1, 2]", "space.x", "choices"),
         ("space.x = [false, true]", "space.x", "choices"),
@@ -145,6 +147,10 @@ def test_set_lies_over_the_file_and_the_file_over_the_site(read, tmp_path):
     own = '[cluster]\nsite = "ours.toml"\naccount = "b"\npartition = "b"'
     cluster = read(own, "cluster.partition=c").cluster
     assert (cluster.qos, cluster.account, cluster.partition) == ("a", "b", "c")
+
+
+def test_set_can_empty_a_key(read):
+    assert read('[cluster]\nqos = "a"', "cluster.qos=null").cluster.qos is None
 
 
 def test_fault_in_a_site_profile_names_the_profile(read, tmp_path):
