@@ -1,5 +1,8 @@
 """Writes docs/campaign-file.md from the models: `python -m tests.config.reference_page`."""
 
+import ast
+import inspect
+import itertools
 import json
 import types
 import typing
@@ -8,6 +11,7 @@ from pathlib import Path
 from pydantic import ByteSize
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.base import Settings
 from ogas_hpc.config.cluster import JobSettings
 from ogas_hpc.config.faults import table_in
 from ogas_hpc.config.layers import MAX_BYTES, MAX_DEPTH
@@ -66,7 +70,19 @@ def type_name(annotation, metadata=()):
     return {list: "list", tuple: "list", dict: "table"}.get(origin) or TYPES[annotation]
 
 
-def row(name, field):
+def docstrings(model):
+    """Read here, since pydantic's own way would slow down the start of every process."""
+    bases = [base for base in reversed(model.__mro__) if issubclass(base, Settings)]
+    bodies = [ast.parse(inspect.getsource(base)).body[0].body for base in bases]
+    return {
+        key.target.id: text.value.value
+        for body in bodies
+        for key, text in itertools.pairwise(body)
+        if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
+def row(name, field, docstring):
     default = field.get_default(call_default_factory=True)
     if field.is_required():
         shown = "required"
@@ -74,7 +90,7 @@ def row(name, field):
         shown = f'`"{default.human_readable(separator=" ")}"`'.replace(".0 ", " ")
     else:
         shown = "" if default in (None, [], {}) else f"`{json.dumps(default)}`"
-    meaning = " ".join((field.description or "").split()).replace("|", r"\|")
+    meaning = " ".join(docstring.split()).replace("|", r"\|")
     return f"| `{name}` | {type_name(field.annotation, field.metadata)} | {shown} | {meaning} |"
 
 
@@ -89,7 +105,10 @@ def sections(model, path=""):
     if path == "space":
         yield "Each key is a parameter's name, with `[low, high]` or a table of these keys.\n"
     yield "| Key | Type | Default | Meaning |\n|---|---|---|---|"
-    yield from (row(name, one) for name, one in fields.items() if not table_in(one.annotation))
+    meanings = docstrings(model)
+    for name, field in fields.items():
+        if not table_in(field.annotation):
+            yield row(name, field, meanings.get(name, ""))
     for name, field in fields.items():
         if table := table_in(field.annotation):
             yield from sections(table, f"{path}.{name}".lstrip("."))
