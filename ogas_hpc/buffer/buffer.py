@@ -11,7 +11,7 @@ import numpy as np
 from ogas_hpc.buffer.arena import footprint
 from ogas_hpc.buffer.fences import Fences
 from ogas_hpc.buffer.holdings import Holdings, Lease, Run, frame_size
-from ogas_hpc.buffer.limits import too_small, watermark
+from ogas_hpc.buffer.limits import block_bytes, too_small, watermark
 from ogas_hpc.buffer.policies import POLICIES, reservoir
 from ogas_hpc.buffer.restoring import restore
 from ogas_hpc.buffer.saving import Saver
@@ -55,6 +55,7 @@ class Buffer:
         self._holdings = Holdings(int(campaign.buffer.size), campaign.window, self._random)
         self.descriptor = self._holdings.arena.descriptor
         self.memory = self._holdings.arena.memory
+        self.block_bytes = block_bytes(campaign)
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._saver = Saver(self._holdings, self._lock)
@@ -215,7 +216,9 @@ class Buffer:
     ) -> list[int]:
         """Fill a new buffer with this node's share, and return the simulations to run again."""
         with self._lock:
-            again = restore(self._holdings, folder, tables, done, node, self._nodes)
+            again = restore(
+                self._holdings, folder, tables, done, node, self._nodes, self.block_bytes
+            )
             for run in self._holdings.runs.values():
                 self._fences.close(run.attempt)
             if self._holdings.keys.held:

@@ -7,8 +7,7 @@ from ogas_hpc.buffer.holdings import frame_size
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Problem, Shape
 
-_BLOCK = 256 * 2**10
-"""Small frames travel together, in blocks of up to this many bytes."""
+_LARGEST_BLOCK = 2 * 2**20
 _WATERMARK_BATCHES = 4
 
 
@@ -17,8 +16,9 @@ def watermark(campaign: Campaign) -> int:
     return campaign.buffer.watermark or _WATERMARK_BATCHES * campaign.training.batch
 
 
-def frames_per_block(shape: Shape) -> int:
-    return max(1, _BLOCK // frame_size(shape))
+def block_bytes(campaign: Campaign) -> int:
+    """The most to pack into a block. Large ones are cheap, but each open attempt holds two."""
+    return max(1, min(_LARGEST_BLOCK, campaign.buffer.size // max(64, 8 * campaign.in_flight)))
 
 
 def check_buffer(campaign: Campaign, problem: Problem) -> None:
@@ -29,13 +29,14 @@ def check_buffer(campaign: Campaign, problem: Problem) -> None:
         raise CampaignError(
             "a simulation of one frame has no next frame to learn",
             "set it to 2 or more",
+            file=campaign.file,
             key="problem.frames",
         )
     if problem.shape is None:
         return
     size, nodes = int(campaign.buffer.size), campaign.cluster.trainer.nodes
     attempts = -(-min(campaign.in_flight, campaign.budget.simulations) // nodes)
-    if size < attempts * _share(campaign.window, problem.shape, frames):
+    if size < attempts * _share(campaign, problem.shape, frames):
         raise too_small(campaign, attempts, problem.shape, frames)
     most = nodes * (size // frame_size(problem.shape))
     if frames:
@@ -45,6 +46,7 @@ def check_buffer(campaign: Campaign, problem: Problem) -> None:
         raise CampaignError(
             f"training waits for {asked} samples; the buffers hold at most {most}",
             f"lower it to {most} or less, or raise buffer.size",
+            file=campaign.file,
             key="buffer.watermark",
         )
 
@@ -53,18 +55,19 @@ def too_small(
     campaign: Campaign, attempts: int, shape: Shape, frames: int | None = None
 ) -> CampaignError:
     size = campaign.buffer.size
-    needed = max(attempts * _share(campaign.window, shape, frames), size + 1)
+    needed = max(attempts * _share(campaign, shape, frames), size + 1)
     return CampaignError(
         f"the buffer holds {_text(size)}, too little to complete a sample of {campaign.window} "
         f"frames of {_text(frame_size(shape))} for each of {attempts} simulations at once",
         f'raise it to "{-(-needed // 2**20)} MiB" or more, or run fewer workers',
+        file=campaign.file,
         key="buffer.size",
     )
 
 
-def _share(window: int, shape: Shape, frames: int | None) -> int:
+def _share(campaign: Campaign, shape: Shape, frames: int | None) -> int:
     """The most that an attempt holds, with all its windows seen, to take in its next block."""
-    step = frames_per_block(shape)
+    window, step = campaign.window, max(1, block_bytes(campaign) // frame_size(shape))
     block = footprint(min(step, frames or step) * frame_size(shape))
     # The earliest of its last `window - 1` frames may end a full block.
     return block if window == 1 else 2 * block + (window - 2) * footprint(frame_size(shape))

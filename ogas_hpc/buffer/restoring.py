@@ -11,7 +11,6 @@ import numpy as np
 
 from ogas_hpc.buffer.arena import footprint
 from ogas_hpc.buffer.holdings import Holdings, Run, chain, frame_size
-from ogas_hpc.buffer.limits import frames_per_block
 from ogas_hpc.domain import TRAINING, Array, Attempt, Shape, State
 from ogas_hpc.store.shards import DamagedError, Shard
 
@@ -39,9 +38,10 @@ class _Entry:
     index: int
     first: int
     shape: Shape
+    block_bytes: int
 
     def blocks(self, row: _Row) -> Iterator[range]:
-        step = frames_per_block(self.shape)
+        step = max(1, self.block_bytes // frame_size(self.shape))
         for start in range(max(self.first, row.first), row.frames, step):
             yield range(start, min(start + step, row.frames))
 
@@ -56,6 +56,7 @@ def restore(
     done: Callable[[Attempt], bool],
     node: int,
     nodes: int,
+    block_bytes: int,
 ) -> list[int]:
     """Load this node's share of `tables`, and return the simulations to run again."""
     if len(tables) == nodes:
@@ -64,7 +65,7 @@ def restore(
         share = [row for table in tables for row in _rows(table)][node::nodes]
     rows = [row for row in share if done(row.attempt)]
     with ExitStack() as files:
-        found = _find(folder, rows, files)
+        found = _find(folder, rows, files, block_bytes)
         lost = {row for row in rows if row.saved and row not in found}
         fitting = _fit(found, holdings.capacity)
         for row in rows:
@@ -89,7 +90,7 @@ def _rows(table: State) -> Iterator[_Row]:
         at += windows
 
 
-def _find(folder: Path, rows: list[_Row], files: ExitStack) -> dict[_Row, _Entry]:
+def _find(folder: Path, rows: list[_Row], files: ExitStack, block_bytes: int) -> dict[_Row, _Entry]:
     """For each row, an entry that has some of its windows and all the unseen ones."""
     places = defaultdict(list)
     for name in sorted(set().union(*{row.shards for row in rows})):
@@ -106,7 +107,7 @@ def _find(folder: Path, rows: list[_Row], files: ExitStack) -> dict[_Row, _Entry
             meta = shard.entries[index]
             skipped = max(0, meta["first"] - row.first)
             if skipped < len(row.seen) and row.seen[:skipped].all():
-                found[row] = _Entry(shard, index, meta["first"], tuple(meta["shape"]))
+                found[row] = _Entry(shard, index, meta["first"], tuple(meta["shape"]), block_bytes)
                 break
     return found
 
@@ -114,7 +115,7 @@ def _find(folder: Path, rows: list[_Row], files: ExitStack) -> dict[_Row, _Entry
 def _fit(found: dict[_Row, _Entry], room: int) -> set[_Row]:
     """Give room to attempts with unseen windows first, and to the newest first."""
     fitting = set()
-    for row in sorted(list(found)[::-1], key=lambda row: bool(row.seen.all())):
+    for row in sorted(found, key=lambda row: (bool(row.seen.all()), -row.attempt.simulation)):
         if (size := found[row].size(row)) <= room:
             fitting.add(row)
             room -= size
