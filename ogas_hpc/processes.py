@@ -51,6 +51,13 @@ class Child:
         """Negative for a signal, None while the child lives."""
         return self._process.poll()
 
+    def wait(self, seconds: float = 5) -> int:
+        """Return the exit code of a child that is ending. One that lingers is killed."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        self.kill()
+        return self._process.returncode
+
     def frozen(self, limit: float) -> bool:
         """Whether every look for `limit` seconds has found the child stopped."""
         with contextlib.suppress(psutil.Error):

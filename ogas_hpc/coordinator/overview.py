@@ -31,9 +31,7 @@ def overview(
     if status.state != "running":
         status.simulations.running = status.held_out.running = status.workers = 0
         status.seconds_left = None
-    journal = directory.journal()
-    journal.hours |= hours_of(jobs)
-    status.cpu_hours, status.gpu_hours = journal.cpu_hours, journal.gpu_hours
+    status.cpu_hours, status.gpu_hours = hours_of(jobs)
     return status, jobs
 
 
@@ -85,14 +83,10 @@ def ensure_successor(scheduler: Scheduler, trainer: str) -> bool:
     return False
 
 
-def hours_of(jobs: Sequence[Job], since_poll: float = 0) -> dict[str, tuple[float, float]]:
-    """CPU and GPU hours by run of a job. A requeue starts a new run."""
-    hours = {}
-    for job in jobs:
-        if job.started:
-            spent = (job.seconds + since_poll * (job.state == "running")) / 3600
-            hours[f"{job.id}@{job.started:.0f}"] = (spent * job.cpus, spent * job.gpus)
-    return hours
+def hours_of(jobs: Sequence[Job], since_poll: float = 0) -> tuple[float, float]:
+    """CPU and GPU hours, over all retries and resumes."""
+    spent = [(job, (job.seconds + since_poll * (job.state == "running")) / 3600) for job in jobs]
+    return sum(job.cpus * t for job, t in spent), sum(job.gpus * t for job, t in spent)
 
 
 def log_tail(log: Path) -> str:

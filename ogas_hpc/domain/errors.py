@@ -10,6 +10,11 @@ class CampaignError(Exception):
         super().__init__(cause, fix)
         self.cause, self.fix, self.file, self.key = cause, fix, file, key
 
+    @property
+    def line(self) -> str:
+        """The same on one line, for a status."""
+        return "; ".join((": ".join(filter(None, (self.key, self.cause))), self.fix))
+
     def __str__(self) -> str:
         place = ": ".join(str(part) for part in (self.file, self.key) if part)
         return f"{place or 'error'}\n  cause: {self.cause}\n  fix: {self.fix}"

@@ -187,6 +187,7 @@ class Adopt(Message):
     """The state from which the sampler goes on."""
 
     state: State | None
+    step: int
 
 
 class ReportState(Message):

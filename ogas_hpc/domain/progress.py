@@ -55,6 +55,7 @@ class Status(Struct, kw_only=True):
     step: int = 0
     steps: int = 0
     transport: str = ""
+    sampler_transport: str = ""
     simulations: Counts = field(default_factory=Counts)
     held_out: Counts = field(default_factory=Counts)
     workers: int = 0

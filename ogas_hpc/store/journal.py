@@ -20,8 +20,6 @@ class Journal(Struct, kw_only=True):
     shape: Shape | None = None
     mpi_fault: str = ""
     """Why `auto` gave up MPI."""
-    hours: dict[str, tuple[float, float]] = {}
-    """CPU and GPU hours of each run of each job."""
 
     def begin(self, job: str) -> None:
         self.failures += self.open
@@ -32,11 +30,3 @@ class Journal(Struct, kw_only=True):
     def note_progress(self) -> None:
         self.failures = self.starts = 0
         self.cause = ""
-
-    @property
-    def cpu_hours(self) -> float:
-        return sum(cpu for cpu, _ in self.hours.values())
-
-    @property
-    def gpu_hours(self) -> float:
-        return sum(gpu for _, gpu in self.hours.values())

@@ -1,0 +1,298 @@
+"""The coordinator's loop: it passes each report to the part that it concerns."""
+
+import contextlib
+import logging
+import time
+from collections import Counter
+from functools import partial
+
+from msgspec import structs
+
+from ogas_hpc import pdes
+from ogas_hpc.coordinator.agenda import Agenda
+from ogas_hpc.coordinator.bulletin import Bulletin
+from ogas_hpc.coordinator.commits import Commits, starting_point
+from ogas_hpc.coordinator.crew import Broken, Crew
+from ogas_hpc.coordinator.dispatch import Dispatcher
+from ogas_hpc.coordinator.endings import Ending
+from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
+from ogas_hpc.coordinator.overview import dismiss
+from ogas_hpc.coordinator.steering import Steering
+from ogas_hpc.domain import Address, CampaignError, Endpoint
+from ogas_hpc.domain import messages as m
+from ogas_hpc.schedulers import Scheduler, SchedulerError
+from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.journal import Journal
+from ogas_hpc.transport import Closed, Hub, Peer, listen_hosts
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.05
+_REPLACEABLE = ("worker", "sampler")
+
+
+class Coordinator:
+    def __init__(self, directory: CampaignDirectory, scheduler: Scheduler, journal: Journal):
+        self._directory, self._journal = directory, journal
+        campaign = self._campaign = directory.campaign
+        self._problem = pdes.describe(campaign)
+        journal.shape = self._problem.shape or journal.shape
+        credentials = directory.credentials(journal.incarnation)
+
+        checkpoint = starting_point(directory)
+        self._checkpoint = str(checkpoint.path) if checkpoint else None
+        step = checkpoint.step if checkpoint else 0
+        log.info("incarnation %d starts at step %d", journal.incarnation, step)
+        saved = checkpoint.read("ledger") if checkpoint else None
+        sampler = checkpoint.read("sampler")["state"] if checkpoint else None
+
+        self.crew = Crew(campaign, step)
+        self._steering = Steering(campaign, self._problem, credentials, sampler)
+        self._agenda = Agenda(directory, self._problem, self._steering, saved, step)
+        self._dispatcher = Dispatcher(campaign, journal, self._agenda, self.crew)
+        self._commits = Commits(directory, journal, self.crew, self._agenda, self._steering)
+        self._watch = JobWatch(campaign, scheduler, journal)
+        self._bulletin = Bulletin(
+            directory, journal, self.crew, self._agenda, self._dispatcher, self._steering
+        )
+        ledger = self._agenda.training
+        self._restore = m.Restore(self._checkpoint, ledger.next_id, ledger.unfinished)
+
+        self._peers: dict[Peer, m.Hello] = {}
+        self._warned: set[Peer] = set()
+        self._told: dict[type, object] = {}
+        self._flushed: Counter[str] = Counter()
+        self._flushing: set[str] = set()
+        self._asked_to_generate: Peer | None = None
+        self._ending: Ending | None = None
+        self._started = self._last_worker = self._stopping = time.monotonic()
+
+        bind, hosts = listen_hosts(campaign.cluster)
+        self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)
+        directory.write_endpoint(Endpoint(Address(hosts, self.hub.port), journal.incarnation))
+
+    def run(self) -> Ending:
+        """Return once the last checkpoint is committed. Raise `Broken` if a restart may help."""
+        try:
+            while not (self._ending and self._has_stopped()):
+                for peer, report in self.hub.poll(_TICK):
+                    self._hear(peer, report, time.monotonic())
+                self._tick(time.monotonic())
+        except Broken as error:
+            if not self._ending or self._ending.kind == "finished":
+                raise
+            log.warning("no last checkpoint: %s", error)
+        finally:
+            self._bulletin.close()
+        with contextlib.suppress(CampaignError):
+            self._watch.background.settle(wait=True)
+        assert self._ending
+        if self._ending.kind == "terminated" and self._directory.cancel_request.exists():
+            return Ending("cancelled", f"trainer job {self._journal.job} was cancelled")
+        return self._ending
+
+    def _hear(self, peer: Peer, report: m.Report | Closed, now: float) -> None:
+        if isinstance(report, m.Hello):
+            self._welcome(peer, report)
+        elif hello := self._peers.get(peer):
+            try:
+                self._route(peer, hello, report, now)
+            except CampaignError as error:
+                self._fail(error)
+
+    def _welcome(self, peer: Peer, hello: m.Hello) -> None:
+        if hello.kind == "worker":
+            self._watch.fleet.joined(hello.job)
+            self._dispatcher.join(peer)
+        elif hello.kind == "sampler":
+            self._watch.fleet.joined(hello.job)
+            self._steering.join(peer, self.crew.progress.step)
+        elif hello.job == self._journal.job:
+            self.crew.join(peer, hello)
+            if hello.kind == "buffer":
+                peer.send(self._restore)
+        else:
+            peer.send(m.Quit())  # A node of a trainer job that has been replaced.
+            return
+        self._peers[peer] = hello
+
+    def _route(self, peer: Peer, hello: m.Hello, report: m.Report | Closed, now: float) -> None:
+        match report:
+            case m.Finished() | m.Failed() | m.Lost():
+                self._dispatcher.settle(peer, report, now)
+                if not isinstance(report, m.Lost):
+                    self._watch.fleet.progressed("solvers")
+            case m.FrameShape(shape):
+                self._journal.shape = self._journal.shape or shape
+                peer.send(m.FrameShape(self._journal.shape))
+            case m.Progress():
+                self.crew.progress = report
+            case m.Scored():
+                self._steering.send(report)
+            case m.Evaluated(evaluation):
+                self._bulletin.evaluated(evaluation)
+            case m.Rendezvous(address):
+                self.crew.rendezvous = address
+            case m.Serving(address, missing, mpi_fault):
+                if mpi_fault:
+                    self._dispatcher.transport.rule_out_mpi(mpi_fault)
+                self._agenda.reopen(missing)
+                self.crew.addresses[hello.index] = address
+            case m.Filled(fill):
+                self.crew.fills[hello.index] = fill
+            case m.Flush(name):
+                self._flushed[name] += 1
+            case m.Snapshot() | m.Saved():
+                self._commits.take(report)
+            case m.Proposed():
+                self._steering.take(report)
+            case m.SamplerState(state):
+                self._steering.state, self._steering.state_due = state, False
+                self._watch.fleet.progressed("sampler")
+            case m.Generated(units):
+                self._agenda.held_out[GENERATED].unit = units.__getitem__
+            case m.Leaving(notice) if hello.kind == "node":
+                self._heed(notice)
+            case m.Leaving():
+                self._warned.add(peer)
+            case m.Fault(cause, permanent):
+                self._fault(hello, cause, permanent)
+            case Closed(reason):
+                self._part(peer, hello, reason, now)
+
+    def _fault(self, hello: m.Hello, cause: str, permanent: bool) -> None:
+        if permanent:
+            raise RoleFailed(cause, self._watch.log_of(hello.job))
+        if hello.kind not in _REPLACEABLE:
+            raise Broken(f"{hello.kind} {hello.index}: {cause}")
+        log.warning("%s in job %s: %s", hello.kind, hello.job, cause)
+
+    def _part(self, peer: Peer, hello: m.Hello, reason: str, now: float) -> None:
+        if hello.kind not in _REPLACEABLE:
+            lost = f"{hello.kind} {hello.index} is lost: {reason}"
+            raise Broken(lost, whole_job=hello.kind == "node")
+        warned = peer in self._warned
+        self._warned.discard(peer)
+        del self._peers[peer]
+        self._watch.fleet.left(hello.job, now, warned=warned)
+        self._steering.leave(peer)
+        self._dispatcher.leave(peer, f"its worker is lost: {reason}", now, warned=warned)
+
+    def _tick(self, now: float) -> None:
+        try:
+            self._direct_crew()
+            self._commits.tick(now)
+            if self._bulletin.tick(now, self._watch):
+                self._check_limits(now)
+            if self._ending:
+                return
+            self._dispatcher.hand_out()
+            self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
+            self._complete_held_out()
+            self._watch.tick(now)
+            if self._is_finished():
+                self._stop(Ending("finished"))
+        except CampaignError as error:
+            self._fail(error)
+
+    def _direct_crew(self) -> None:
+        ledger, steps = self._agenda.training, self._campaign.budget.steps
+        if self.crew.serving:
+            self._tell("buffer", m.Phase(ledger.complete, self.crew.progress.step >= steps))
+        if not (self.crew.assembled and self._journal.shape):
+            return
+        if m.Begin not in self._told:
+            problem = structs.replace(self._problem, shape=self._journal.shape)
+            self._tell("rank", m.Begin(problem, self._checkpoint, self.crew.rendezvous))
+        on_disk = self._flushed[VALIDATION] == self.crew.nodes
+        held_out = self._agenda.held_out[VALIDATION].ledger.done if on_disk else None
+        limit = self._agenda.limiter.step_limit(ledger.ended)
+        self._tell("rank", m.Pace(limit, ledger.complete, held_out))
+        if self._ending:
+            self._tell("rank", m.TakeSnapshot(stop=True))
+
+    def _tell(self, kind: str, command: m.Command) -> None:
+        """Send a command, unless it is what was last said."""
+        if self._told.get(type(command)) != command:
+            self._told[type(command)] = command
+            self.crew.tell(kind, command)
+
+    def _complete_held_out(self) -> None:
+        for name, held in self._agenda.held_out.items():
+            if held.ledger.complete:
+                if self.crew.serving and name not in self._flushing:
+                    self._flushing.add(name)
+                    held.store.flush()
+                    self.crew.tell("buffer", m.Flush(name))
+            elif not held.unit and self.crew.progress.step >= self._campaign.budget.steps:
+                sampler = self._steering.sampler
+                if sampler and sampler is not self._asked_to_generate:
+                    self._asked_to_generate = sampler
+                    sampler.send(m.Generate(held.ledger.budget))
+        if self._agenda.complete:
+            self._watch.fleet.wanted["solvers"] = 0
+        elif self.crew.serving:
+            self._watch.fleet.wanted["solvers"] = self._campaign.cluster.solvers.tasks
+
+    def _is_finished(self) -> bool:
+        steps, sets = self._campaign.budget.steps, self._agenda.held_out
+        evaluation = self._bulletin.evaluation
+        evaluated = evaluation is not None and evaluation.step >= steps
+        return (
+            self.crew.serving
+            and self.crew.progress.step >= steps
+            and self._agenda.complete
+            and all(self._flushed[name] == self.crew.nodes for name in sets)
+            and (evaluated or VALIDATION not in sets or not sets[VALIDATION].ledger.done)
+        )
+
+    def _check_limits(self, now: float) -> None:
+        cluster = self._campaign.cluster
+        if self._directory.cancel_request.exists():
+            self._stop(Ending("cancelled", "cancelled on request"))
+        for key, spent in zip(("cpu", "gpu"), self._watch.hours(now), strict=True):
+            limit = getattr(cluster, f"max_{key}_hours")
+            if limit and spent >= limit:
+                reason = f"cluster.max_{key}_hours = {limit:g} is spent; resume with a higher one"
+                self._stop(Ending("interrupted", reason))
+        if now - self._started > cluster.patience and (absent := self.crew.absent()):
+            raise Broken(f"no word from {', '.join(absent)}", whole_job=True)
+        if self._ending and now - self._stopping > cluster.patience:
+            raise Broken("the last checkpoint takes longer than cluster.patience")
+        progress, agenda = self.crew.progress, self._agenda
+        limit = agenda.limiter.step_limit(agenda.training.ended)
+        training = progress.step < limit and not progress.starving
+        if self._dispatcher.workers or agenda.complete or training:
+            self._last_worker = now
+        elif now - self._last_worker > cluster.patience:
+            reason = f"no solver came within cluster.patience. {self._watch.trouble}".strip()
+            self._stop(Ending("no solvers", reason))
+
+    def _heed(self, notice: m.Notice) -> None:
+        if notice == "terminated":
+            self._commits.patience = 0.5  # SIGKILL follows within seconds.
+            self._watch.background.run(partial(self._mind_cancellation, self._watch.scheduler))
+        self._stop(Ending(notice))
+
+    def _mind_cancellation(self, scheduler: Scheduler) -> None:
+        """Act on a person's scancel at once, in case the checkpoint outlasts this process."""
+        request, job = self._directory.cancel_request, self._journal.job
+        with contextlib.suppress(SchedulerError):
+            if not request.exists() and scheduler.was_cancelled(job):
+                request.touch()
+                dismiss(scheduler, spare=job)
+
+    def _fail(self, error: CampaignError) -> None:
+        log.error("%s", error)
+        tail = error.tail if isinstance(error, RoleFailed) else ""
+        self._stop(Ending("failed", error.line, tail))
+
+    def _stop(self, ending: Ending) -> None:
+        if not self._ending:
+            self._ending, self._stopping = ending, time.monotonic()
+            if ending.kind not in ("time limit", "terminated"):
+                self._commits.patience = self._campaign.cluster.patience / 2
+
+    def _has_stopped(self) -> bool:
+        nothing_to_save = m.Begin not in self._told and not self._commits.behind
+        return self._commits.closed or nothing_to_save or not self._journal.shape

@@ -1,0 +1,110 @@
+"""A trainer node's buffer service: frames in, batches out, and its share of each checkpoint."""
+
+import socket
+import sys
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import count
+from pathlib import Path
+
+from ogas_hpc.buffer import Buffer, RankServer, shards_in_use
+from ogas_hpc.coordinator.background import Background
+from ogas_hpc.domain import Address, Attempt, Trajectory
+from ogas_hpc.domain import messages as m
+from ogas_hpc.processes import follow_parent
+from ogas_hpc.roles.contact import connect
+from ogas_hpc.roles.reporting import last_words, start_logging
+from ogas_hpc.schedulers import current_task
+from ogas_hpc.store.checkpoints import Checkpoint, write_part
+from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.transport import FrameServer, Link, listen_hosts, probe_mpi
+
+_LOOK = 0.25
+_PART = "buffer-"
+
+
+class _Service:
+    def __init__(self, directory: CampaignDirectory, link: Link, incarnation: int) -> None:
+        self._directory, self._link, self._incarnation = directory, link, incarnation
+        self._task = task = current_task()
+        self._held_out = cache(lambda name: HeldOut(directory.held_out(name)))
+        seed = directory.campaign.seed * task.nodes + task.node
+        self._buffer = Buffer(directory.campaign, task.nodes, seed, self._keep)
+        self._background = Background()
+        self._saves = count()
+        self._errors: list[OSError] = []
+
+    def serve(self, ranks: Sequence[socket.socket]) -> None:
+        buffer, link, cluster = self._buffer, self._link, self._directory.campaign.cluster
+        mpi_fault = "" if cluster.transport == "socket" else probe_mpi(cluster) or ""
+        missing = self._restore(link.receive())
+        RankServer(buffer, ranks)
+        bind, hosts = listen_hosts(cluster)
+        server = FrameServer(buffer, bind, self._directory.credentials(self._incarnation), cluster)
+        link.send(m.Serving(Address(hosts, server.port), missing, mpi_fault))
+        reported = None
+        while True:
+            self._obey(link.receive(_LOOK))
+            self._background.settle()
+            if error := buffer.fault or next(iter(self._errors), None):
+                raise error
+            if (fill := buffer.fill()) != reported:
+                link.send(m.Filled(reported := fill))
+
+    def _obey(self, command: m.Command | None) -> None:
+        match command:
+            case m.Drop(attempt):
+                self._buffer.drop(attempt)
+            case m.Phase(inputs_ended, steps_spent):
+                if inputs_ended:
+                    self._buffer.inputs_ended()
+                if steps_spent:
+                    self._buffer.steps_spent()
+            case m.Flush(name):
+                self._background.run(self._held_out(name).flush, lambda _: self._link.send(command))
+            case m.Save(staging, patience):
+                self._background.run(partial(self._save, Path(staging), patience))
+
+    def _keep(self, name: str, trajectory: Trajectory) -> None:
+        try:
+            self._held_out(name).add(trajectory)
+        except OSError as error:
+            self._errors.append(error)  # This is a sender's thread, which cannot report it.
+            raise
+
+    def _save(self, staging: Path, patience: float) -> None:
+        node = self._task.node
+        self._directory.buffer.mkdir(exist_ok=True)
+        name = f"{self._incarnation}-{node}-{next(self._saves)}.zarr.zip"
+        table = self._buffer.save(self._directory.buffer, f"shard-{name}", patience)
+        write_part(staging, f"{_PART}{node}", table)
+        for held_out in (VALIDATION, GENERATED):
+            self._held_out(held_out).flush()
+        self._link.send(m.Saved([f"{_PART}{node}"], sorted(shards_in_use(table))))
+
+    def _restore(self, order: m.Restore) -> list[int]:
+        if not order.checkpoint:
+            return []
+        checkpoint, unfinished = Checkpoint(Path(order.checkpoint)), set(order.unfinished)
+        nodes = sum(part.startswith(_PART) for part in checkpoint.parts)
+        tables = [checkpoint.read(f"{_PART}{node}") for node in range(nodes)]
+
+        def done(attempt: Attempt) -> bool:
+            return attempt.simulation < order.issued and attempt.simulation not in unfinished
+
+        return self._buffer.restore(self._directory.buffer, tables, done, self._task.node)
+
+
+def main(path: str, incarnation: str, *ranks: str) -> None:
+    follow_parent()
+    start_logging("buffer")
+    directory, task = CampaignDirectory(path), current_task()
+    link = connect(directory, int(incarnation), m.Hello("buffer", task.id, task.node))
+    with last_words(link):
+        sockets = [socket.socket(fileno=int(rank)) for rank in ranks]
+        _Service(directory, link, int(incarnation)).serve(sockets)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

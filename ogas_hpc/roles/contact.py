@@ -1,0 +1,90 @@
+"""Finding the coordinator, and minding the trainer job while there is none."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+from ogas_hpc.coordinator.overview import ensure_successor, overview
+from ogas_hpc.domain import Credentials
+from ogas_hpc.domain.messages import Command, Hello
+from ogas_hpc.roles.notices import Notices
+from ogas_hpc.schedulers import Job, Scheduler, SchedulerError, current_task, open_scheduler
+from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.transport import Link, LinkClosed
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_MISSED_HEARTBEATS = 3
+
+
+def connect(directory: CampaignDirectory, incarnation: int, hello: Hello) -> Link:
+    """Reach one incarnation's coordinator, or raise `LinkClosed`."""
+    endpoint = directory.endpoint()
+    if not endpoint or endpoint.incarnation != incarnation:
+        raise LinkClosed(f"incarnation {incarnation} does not listen")
+    heartbeat = directory.campaign.cluster.heartbeat
+    link = Link.connect(endpoint.address, directory.credentials(incarnation), Command, heartbeat)
+    link.send(hello)
+    return link
+
+
+def find_coordinator(
+    directory: CampaignDirectory, hello: Hello, give_up: Callable[[], bool]
+) -> tuple[Link, Credentials] | None:
+    """Wait for a coordinator. Return None if the campaign is over, or patience is."""
+    began, pause = time.monotonic(), _FIRST_PAUSE
+    cluster = directory.campaign.cluster
+    scheduler = open_scheduler(directory.path, directory.campaign)
+    while not (give_up() or directory.status().ended):
+        if endpoint := directory.endpoint():
+            with contextlib.suppress(LinkClosed):
+                link = connect(directory, endpoint.incarnation, hello)
+                return link, directory.credentials(endpoint.incarnation)
+        waited = time.monotonic() - began
+        if waited > cluster.patience:
+            log.warning("no trainer came within cluster.patience; this job frees its nodes")
+            break
+        if hello.kind != "node" and waited > 2:
+            with contextlib.suppress(SchedulerError, OSError):
+                if _trainer_is_gone(directory, scheduler):
+                    break
+        time.sleep(pause)
+        pause = min(1.2 * pause, _LONGEST_PAUSE)
+    return None
+
+
+def requeue_if_warned(directory: CampaignDirectory, notices: Notices) -> None:
+    """Failing that, the coordinator submits a replacement."""
+    if notices.latest == "time limit":
+        open_scheduler(directory.path, directory.campaign).requeue(current_task().id)
+
+
+def _trainer_is_gone(directory: CampaignDirectory, scheduler: Scheduler) -> bool:
+    """Ask the scheduler, unless another waiting job just has. Replace a frozen trainer."""
+    with contextlib.suppress(FileNotFoundError):
+        if abs(time.time() - directory.watch.stat().st_mtime) < scheduler.interval:
+            return False
+    directory.watch.touch()
+    status, jobs = overview(directory, scheduler)
+    if status.ended:
+        log.info("the campaign is over: %s", status.reason)
+        scheduler.cancel([job.id for job in jobs if job.alive and job.id != current_task().id])
+        return True
+    for job in jobs:
+        if job.role == "trainer" and job.state == "running" and _is_frozen(directory, job):
+            log.warning("trainer job %s shows no sign of life, and is replaced", job.id)
+            ensure_successor(scheduler, job.id)
+            scheduler.cancel([job.id])
+    return False
+
+
+def _is_frozen(directory: CampaignDirectory, trainer: Job) -> bool:
+    cluster = directory.campaign.cluster
+    now = directory.watch.stat().st_mtime  # The file system's clock, which the pulse has too.
+    started = trainer.started or now
+    pulse = directory.pulse.stat().st_mtime if directory.pulse.exists() else 0
+    if pulse < started:
+        return now - started > cluster.patience
+    return now - pulse > _MISSED_HEARTBEATS * cluster.heartbeat
