@@ -7,6 +7,7 @@ import resource
 import secrets
 import selectors
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable
@@ -44,6 +45,22 @@ def connect(address: Address, credentials: Credentials) -> socket.socket:
         except OSError as error:
             reasons.append(f"{host}:{address.port}: {error}")
     raise LinkClosed(f"could not connect to {'; '.join(reasons)}")
+
+
+def hang_up(connection: socket.socket) -> None:
+    """End a connection, and wake every thread that waits on it."""
+    with contextlib.suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+
+
+def limit_waits(connection: socket.socket, seconds: float) -> None:
+    """Make reads block, but raise `BlockingIOError` after `seconds` without a byte.
+
+    Unlike `settimeout`, this adds no system call to a read, and keeps `MSG_WAITALL` working.
+    """
+    connection.setblocking(True)
+    timeval = struct.pack("ll", *divmod(round(seconds * 10**6), 10**6))
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeval)
 
 
 def _introduce(connection: socket.socket, credentials: Credentials) -> None:
@@ -94,8 +111,7 @@ class Door:
 
     def close(self) -> None:
         self._open = False
-        with contextlib.suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)  # Wakes the thread.
+        hang_up(self._listener)
         self._thread.join()
 
     def _run(self) -> None:

@@ -3,16 +3,19 @@
 import contextlib
 import ipaddress
 import socket
+from typing import TYPE_CHECKING
 
 import psutil
 
-from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.domain import CampaignError
+
+if TYPE_CHECKING:  # Here and elsewhere: helper processes start sooner without pydantic.
+    from ogas_hpc.config.cluster import ClusterSettings
 
 LOOPBACK = "127.0.0.1"
 
 
-def listen_hosts(cluster: ClusterSettings) -> tuple[str, tuple[str, ...]]:
+def listen_hosts(cluster: "ClusterSettings") -> tuple[str, tuple[str, ...]]:
     """Return the host to bind, and the hosts to advertise, likeliest first."""
     if cluster.scheduler == "local":
         return LOOPBACK, (LOOPBACK,)

@@ -17,6 +17,10 @@ class Sink(Protocol):
     def memory(self) -> memoryview:
         """All of `descriptor`, mapped."""
 
+    @property
+    def block_bytes(self) -> int:
+        """The largest block to pack small frames into. A larger frame is a block of its own."""
+
     def begin(self, assignment: Assignment, shape: Shape) -> bool:
         """Open an attempt. False means that it is fenced off."""
 

@@ -13,11 +13,11 @@ from typing import Any
 from msgspec import Struct
 
 from ogas_hpc.domain import decoder
+from ogas_hpc.transport.handshake import hang_up
 from ogas_hpc.transport.wire import HEARTBEAT, Parser, pack
 
 BEATS = 6
 """Beats in one `heartbeat`. Counting them, not seconds, forgives a pause of our own."""
-_FLUSH_SECONDS = 5.0
 
 
 class Closed(Struct, frozen=True):
@@ -88,9 +88,9 @@ class Switchboard:
         self._attend(peer)
         return peer
 
-    def close(self) -> None:
-        """Hang up on all, and give them a few seconds to take what was sent."""
-        self._deadline = time.monotonic() + min(self._heartbeat, _FLUSH_SECONDS)
+    def close(self, seconds: float = 5.0) -> None:
+        """Hang up on all, and give them `seconds` to take what was sent."""
+        self._deadline = time.monotonic() + min(self._heartbeat, seconds)
         self._ring()
         self._thread.join()
 
@@ -114,6 +114,7 @@ class Switchboard:
                 peer.close()
             while (self._peers or self._changed) and time.monotonic() < self._deadline:
                 self._serve(self._deadline)
+            self._serve(0)
             for peer in list(self._peers):
                 self._remove(peer, "closed at this end")
 
@@ -169,8 +170,7 @@ class Switchboard:
         with peer._lock, peer._connection:
             peer._closing = True
             peer._unsent.clear()
-            with contextlib.suppress(OSError):
-                peer._connection.shutdown(socket.SHUT_RDWR)  # A child may hold a copy.
+            hang_up(peer._connection)  # A child may hold a copy.
         self._report(peer, reason)
 
     def _report(self, peer: Peer, reason: str) -> None:

@@ -1,0 +1,61 @@
+"""What a frame sender and a frame server say to each other.
+
+They share two connections, so that heartbeats and answers pass while frames are held back.
+"""
+
+import struct
+from enum import IntEnum
+
+from msgspec import Struct
+
+from ogas_hpc.domain import Assignment, Shape
+
+PIECE = 2 * 2**20
+"""The most bytes in a block of several frames, and in one MPI message."""
+MAX_FRAME = 16 * 2**30
+MAX_OPENING = 16 * 2**20
+
+
+class Hello(Struct, tag=True):
+    mpi: bool
+
+
+class Welcome(Struct, tag=True):
+    port: int
+    """Where to make the data connection, which starts with `ticket`."""
+    ticket: bytes
+    block_bytes: int
+
+
+class Gate(Struct, tag=True):
+    """Where to connect by MPI, and the first message to send there."""
+
+    port: str
+    token: bytes
+
+
+class Ended(Struct, tag=True):
+    stream: int
+    kept: bool
+
+
+class Goodbye(Struct, tag=True):
+    reason: str
+
+
+HEADER = struct.Struct("<BQI")
+"""On the data connection: a kind, a stream and a count."""
+
+
+class Kind(IntEnum):
+    OPEN = 1
+    """`count` bytes of an `Opening` follow."""
+    BLOCK = 2
+    """`count` frames follow, here or by MPI."""
+    FINISH = 3
+    ABORT = 4
+
+
+class Opening(Struct):
+    assignment: Assignment
+    shape: Shape
