@@ -18,8 +18,10 @@ class PDE(ABC):
     frame_step: ClassVar[float] = 1.0
     dealias: ClassVar[float] = 2 / 3
     """The share of the grid's modes that the nonlinear term acts on."""
+    order: ClassVar[int] = 4
+    """Of the time steps. Order 3 stays stable at longer ones."""
     tolerance: ClassVar[float] = 1e-4
-    """Bound on the estimated error of a frame, which the true error stays well below."""
+    """Bound on a frame's estimated relative error."""
 
     def __init__(self, grid: Grid, coefficient: Any) -> None:
         self.grid, self.coefficient = grid, coefficient
@@ -36,14 +38,19 @@ class PDE(ABC):
     def nonlinear(self, u_hat: Spectrum) -> Spectrum: ...
 
     def least_substeps(self, u_hat: Spectrum) -> Any:
-        """Optional: a stability limit, which spares the solver finding it by trial."""
+        """Optional: spares the solver finding a stable, accurate step by trial."""
         return 1
+
+    @staticmethod
+    def enough_points(coefficient: float) -> float:
+        """Optional: points per axis past which a grid only adds modes that are damped away."""
+        return math.inf
 
 
 class KdV(PDE):
     """u_t = -0.0125 (u²/2)_x - 1.22e-6 u_xxx - 9.54e-10 u_xxxx"""
 
-    tolerance = 1e-3
+    tolerance = 5e-4
 
     def linear(self) -> Spectrum:
         return 1.220703125e-6j * self.k[0] ** 3 - 9.5367431640625e-10 * self.k[0] ** 4
@@ -90,11 +97,18 @@ class KS2D(KuramotoSivashinsky):
     dimensions = 2
     frame_step = 0.5
     growth = damping = strength = 1.0
-    tolerance = 3e-3
+    order, tolerance = 3, 1e-2
 
     @property
     def length(self) -> Any:
         return self.coefficient
+
+    def least_substeps(self, u_hat: Spectrum) -> int:
+        return 4
+
+    @staticmethod
+    def enough_points(coefficient: float) -> float:
+        return 2.2 * coefficient + 16
 
 
 class GrayScott(PDE):
@@ -107,6 +121,7 @@ class GrayScott(PDE):
     fields = ("u", "v")
     frame_step = 30.0
     dealias = 1 / 2
+    tolerance = 2.5e-4
     feed, kill = 0.02, 0.046
 
     @property
@@ -125,6 +140,9 @@ class GrayScott(PDE):
         change[:, 0, 0, 0] += self.feed
         return change
 
+    def least_substeps(self, u_hat: Spectrum) -> int:
+        return 16
+
 
 class Kolmogorov(PDE):
     """ω_t + ψ_y ω_x - ψ_x ω_y = νΔω - 0.2 ω - 4 cos 4y,  Δψ = ω
@@ -135,6 +153,7 @@ class Kolmogorov(PDE):
     dimensions = 2
     fields = ("vorticity",)
     frame_step = 0.2
+    order, tolerance = 3, 2e-5
 
     @property
     def length(self) -> float:
@@ -155,7 +174,7 @@ class Kolmogorov(PDE):
     def least_substeps(self, u_hat: Spectrum) -> Any:
         u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
         speed = self.grid.numpy(self.grid.xp.amax(abs(u) + abs(v), axis=(1, 2, 3)))
-        return np.ceil(self.frame_step * speed * self.grid.highest / 2.8)
+        return self.frame_step * speed * self.grid.highest / 0.9
 
     @cached_property
     def _velocity(self) -> list[Spectrum]:

@@ -1,117 +1,141 @@
-"""Krogstad's fourth-order exponential Runge-Kutta method, with error control."""
+"""Exponential Adams-Bashforth steps: exact for the linear part, one nonlinear term a substep."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogas_hpc.domain import Array
 from ogas_hpc.pdes.equations import PDE
-from ogas_hpc.pdes.grid import Spectrum
+from ogas_hpc.pdes.grid import Spectrum, Term
 
-MOST_SUBSTEPS = 4096
+MOST_SUBSTEPS = 10_000
 """A simulation that needs more in one frame has blown up."""
+TRACE = 1e-10 + 1e-10j
+"""Added and taken away, it zeroes dying modes before they become slow subnormal numbers."""
 
 
-class Weights(NamedTuple):
-    half_decay: Spectrum
-    decay: Spectrum
-    a21: Spectrum
-    a32: Spectrum
-    a41: Spectrum
-    a43: Spectrum
-    b23: Spectrum
-    b4: Spectrum
+class History(NamedTuple):
+    u: Spectrum
+    terms: list[Spectrum]
+    """The nonlinear term now, a substep ago, and so on."""
+    counts: tuple[int, ...]
+    """Each simulation's substeps per frame, which set the spacing of `terms`."""
 
 
 class Stepper:
     """Each simulation takes its own number of substeps, so none depends on its neighbours."""
 
     def __init__(self, pde: PDE) -> None:
-        self.pde, self.grid = pde, pde.grid
-        self._linear = pde.linear()
-        self._weights: dict[bytes, Weights] = {}
+        self.pde, self.grid, self.order = pde, pde.grid, pde.order
+        self._nonlinear: Term = pde.nonlinear
+        self._weights = lru_cache(maxsize=8)(self._weigh)
 
     def frames(self, u: Spectrum) -> Iterator[Spectrum]:
-        slope = self.pde.nonlinear(u)
-        wanted = np.ones(len(u))
+        """Yield the later frames. One whose error is too large is redone with more substeps."""
+        pde, history = self.pde, None
+        self._nonlinear = self.grid.accelerate(pde.nonlinear, u)
+        wanted = [self.order if math.isfinite(norm) else math.inf for norm in self._norms(u)]
         while True:
-            wanted = np.maximum(wanted, self.pde.least_substeps(u))
+            wanted = np.maximum(wanted, pde.least_substeps(u)).tolist()
             while True:
-                blown_up = ~(wanted <= MOST_SUBSTEPS)
-                counts = np.where(blown_up, 1, wanted)
-                new, new_slope, error = self.frame(u, slope, counts)
-                excess = np.nan_to_num(error / self.pde.tolerance, nan=np.inf)
-                # The estimate falls as the cube of the substep. Aim below the bound.
-                ideal = np.ceil(counts * np.clip(1.1 * np.cbrt(excess), 0.5, 3))
-                again = (excess > 1) & ~blown_up
-                if not again.any():
+                lost = [row for row, count in enumerate(wanted) if not count <= MOST_SUBSTEPS]
+                counts = tuple(math.ceil(n) if n <= MOST_SUBSTEPS else self.order for n in wanted)
+                new, errors = self.frame(history or self.start(u, counts), counts)
+                ideal = list(map(self._ideal, counts, errors))
+                rough = {row for row, error in enumerate(errors) if not error <= pde.tolerance}
+                if not (again := rough.difference(lost)):
                     break
-                wanted = np.where(again, ideal, wanted)
-            u, slope, wanted = new, new_slope, np.where(blown_up, np.inf, ideal)
-            if blown_up.any():
-                u[self.grid.array(blown_up)] = math.nan
+                wanted = [ideal[row] if row in again else n for row, n in enumerate(wanted)]
+            history, u, wanted = new, new.u, ideal
+            for row in lost:
+                u[row], wanted[row] = math.nan, math.inf
             yield u
 
-    def frame(
-        self, u: Spectrum, slope: Spectrum, counts: Array
-    ) -> tuple[Spectrum, Spectrum, Array]:
-        """Advance one frame. Return the state, its nonlinear term and the relative error."""
-        weights = self._weigh(counts)
-        state = u, slope, self.grid.xp.zeros_like(u)
-        fewest = counts.min()
-        for substep in range(int(counts.max())):
-            new = self._substep(weights, *state)
-            if substep >= fewest:
-                waiting = self.grid.array(substep >= counts)
-                for moved, old in zip(new, state, strict=True):
-                    moved[waiting] = old[waiting]
-            state = new
-        u, slope, drift = state
-        return u, slope, self._norm(weights.b4 * drift) / np.maximum(self._norm(u), 1e-15)
+    def start(self, u: Spectrum, counts: tuple[int, ...]) -> History:
+        """Make up a past, by extrapolating back from trial substeps. Each round gains an order."""
+        terms = [self._nonlinear(u)] * self.order
+        for trials in range(1, self.order - 1):
+            ahead = u, terms
+            for _ in range(trials):
+                ahead = self._substep(self._weights(counts), *ahead)
+            terms = self._resample(ahead[1][: trials + 1], trials + np.arange(self.order)[:, None])
+        return History(u, terms, counts)
+
+    def frame(self, history: History, counts: tuple[int, ...]) -> tuple[History, list[float]]:
+        """Advance by one frame, and estimate each simulation's relative error."""
+        u, terms, earlier = history
+        if counts != earlier:
+            terms = self._resample(terms, np.outer(range(self.order), np.divide(earlier, counts)))
+        weights = self._weights(counts)
+        for _ in range(min(counts)):
+            u, terms = self._substep(weights, u, terms)
+        for substep in range(min(counts), max(counts)):
+            moves, where = self._column(np.greater(counts, substep)), self.grid.xp.where
+            moved, moved_terms = self._substep(weights, u, terms)
+            u = where(moves, moved, u)
+            terms = [where(moves, *pair) for pair in zip(moved_terms, terms, strict=True)]
+        # The first difference that the method leaves out is about the error of a substep.
+        differences = terms
+        for _ in range(self.order):
+            differences = [later - sooner for later, sooner in pairwise(differences)]
+        sizes = zip(counts, self._norms(weights[-1] * differences[0]), self._norms(u), strict=True)
+        # Shorter substeps would not cure rounding, which derivatives amplify on fine grids.
+        rounding = 1.5e-8 * self.grid.highest
+        errors = [count * max(error / (norm + 1e-15) - rounding, 0) for count, error, norm in sizes]
+        u = u + TRACE - TRACE
+        return History(u, terms[: self.order], counts), errors
 
     def _substep(
-        self, w: Weights, u: Spectrum, n1: Spectrum, drift: Spectrum
-    ) -> tuple[Spectrum, Spectrum, Spectrum]:
-        nonlinear = self.pde.nonlinear
-        halfway = w.half_decay * u + w.a21 * n1
-        d2 = nonlinear(halfway) - n1
-        d3 = nonlinear(halfway + w.a32 * d2) - n1
-        euler = w.decay * u + w.a41 * n1
-        n4 = nonlinear(euler + w.a43 * d3)
-        new = euler + w.b23 * (d2 + d3) + w.b4 * (n4 - n1)
-        slope = nonlinear(new)
-        # With `slope` in place of `n4` the method is of third order: a free error estimate.
-        return new, slope, drift + (slope - n4)
+        self, weights: list[Spectrum], u: Spectrum, terms: list[Spectrum]
+    ) -> tuple[Spectrum, list[Spectrum]]:
+        change = weights[1] * terms[0]
+        for age in range(1, self.order):
+            change += weights[age + 1] * terms[age]
+        change += weights[0] * u
+        return change, [self._nonlinear(change), *terms[: self.order]]
 
-    def _weigh(self, counts: Array) -> Weights:
-        key = counts.tobytes()
-        if key not in self._weights:
-            if len(self._weights) >= 8:
-                del self._weights[next(iter(self._weights))]
-            shape = (-1, 1, *[1] * self.grid.dimensions)
-            h = self.grid.array(self.pde.frame_step / counts).reshape(shape)
-            half_decay, half1, half2, _ = self._phi(h / 2 * self._linear)
-            decay, phi1, phi2, phi3 = self._phi(h * self._linear)
-            stages = half1 / 2, half2, phi1, 2 * phi2, 2 * phi2 - 4 * phi3, 4 * phi3 - phi2
-            factors = half_decay, decay, *(h * stage for stage in stages)
-            self._weights[key] = Weights(*map(self.grid.constant, factors))
-        return self._weights[key]
+    def _ideal(self, count: int, error: float) -> float:
+        """The substeps that would bring the error safely below the tolerance."""
+        factor = 1.15 * (error / self.pde.tolerance) ** (1 / self.order)
+        if 0.9 < factor < 1.05:
+            return count  # Not worth new weights.
+        return max(self.order, count * (max(factor, 0.8) if factor < 2 else 2))
 
-    def _phi(self, z: Spectrum) -> list[Spectrum]:
-        """exp(z), then φ1 to φ3. Near zero, where the recurrence cancels, by their series."""
-        xp = self.grid.xp
-        small = abs(z) < 1e-2
+    def _weigh(self, counts: tuple[int, ...]) -> list[Spectrum]:
+        """The factor of `u`, then those of the terms: integrals of their Lagrange polynomials."""
+        xp, step = self.grid.xp, self._column(np.divide(self.pde.frame_step, counts))
+        z = step * self.pde.linear()
+        small = abs(z) < 0.02  # Here the recurrence cancels, and a series takes its place.
         divisor = xp.where(small, 1, z)
-        phis = [xp.exp(z)]
-        for order in (1, 2, 3):
-            series = (1 + z / (order + 1) * (1 + z / (order + 2))) / math.factorial(order)
-            phis.append(
-                xp.where(small, series, (phis[-1] - 1 / math.factorial(order - 1)) / divisor)
-            )
-        return phis
+        moments = [xp.exp(z)]  # Then the integrals over [0, 1] of exp(z (1 - s)) s^(n - 1).
+        for n in range(1, self.order + 1):
+            series = (1 + z / (n + 1) * (1 + z / (n + 2))) / n
+            moments.append(xp.where(small, series, (max(n - 1, 1) * moments[-1] - 1) / divisor))
+        lagrange = np.linalg.inv(np.vander(-np.arange(self.order), increasing=True)).T.tolist()
+        weights = [step * _combine(polynomial, moments[1:]) for polynomial in lagrange]
+        return [self.grid.constant(weight) for weight in (moments[0], *weights)]
 
-    def _norm(self, spectrum: Spectrum) -> Array:
-        squares = (abs(spectrum) ** 2).reshape(len(spectrum), -1).sum(axis=1)
-        return np.asarray(np.sqrt(self.grid.numpy(squares)), dtype=float)
+    def _resample(self, terms: list[Spectrum], ages: Any) -> list[Spectrum]:
+        """Interpolate terms of ages 0, 1, ... to `ages`, of shape (new term, simulation)."""
+        known = range(len(terms))
+        shares = np.ones((len(ages), len(terms), ages.shape[1]), np.float32)
+        for node in known:
+            for other in known:
+                if other != node:
+                    shares[:, node] *= (ages - other) / (node - other)
+        return [_combine(row, terms) for row in self._column(shares)]
+
+    def _column(self, values: Any) -> Any:
+        """Let values whose last axis is the simulation broadcast against spectra."""
+        return self.grid.array(values.reshape(*values.shape, 1, *[1] * self.grid.dimensions))
+
+    def _norms(self, spectrum: Spectrum) -> list[float]:
+        rows = spectrum.reshape(len(spectrum), -1)
+        return [square**0.5 for square in self.grid.xp.linalg.vecdot(rows, rows).real.tolist()]
+
+
+def _combine(factors: Sequence[Any], arrays: Sequence[Spectrum]) -> Spectrum:
+    return sum(factor * array for factor, array in zip(factors, arrays, strict=True))

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ogas_hpc.domain import Parameter, Real
+from ogas_hpc.config.base import suggest
+from ogas_hpc.domain import CampaignError, Parameter, Real, Shape
 from ogas_hpc.pdes import equations, initial
 
 PAPER_GRID = 256
@@ -21,6 +22,18 @@ class BuiltIn:
     least_grid: int = 16
     frames: int = 32
     held_out_frames: int = 51
+
+    def points(self, grid: int | None) -> int:
+        if grid is not None and grid < self.least_grid:
+            raise CampaignError(
+                f"{grid} points per axis cannot resolve this problem",
+                f"raise it to {self.least_grid} or more",
+                key="problem.grid",
+            )
+        return grid or self.grid
+
+    def shape(self, grid: int) -> Shape:
+        return (len(self.pde.fields), *[grid] * self.pde.dimensions)
 
     def parameters(self, grid: int) -> dict[str, Parameter]:
         if not (self.coefficient and self.coefficient_range):
@@ -50,3 +63,13 @@ SUITE = {
         warm_up=49,
     ),
 }
+
+
+def look_up(name: str) -> BuiltIn:
+    if name not in SUITE:
+        raise CampaignError(
+            f'no built-in solver is called "{name}"',
+            f'{suggest(name, SUITE)} (or name your own as "file.py:function")',
+            key="problem.solver",
+        )
+    return SUITE[name]

@@ -1,0 +1,50 @@
+"""The grid on a GPU. No other module here imports torch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ogas_hpc.domain import Array
+from ogas_hpc.pdes.grid import Field, Grid, Spectrum, Term
+
+
+class TorchGrid(Grid):
+    xp = torch
+
+    def __init__(self, points: int, dimensions: int, highest: int, device: str) -> None:
+        super().__init__(points, dimensions, highest)
+        self._device = torch.device(device)
+
+    def to_physical(self, spectrum: Spectrum) -> Field:
+        if self.dimensions == 2:
+            shape = (*spectrum.shape[:-2], self.points, self.points // 2 + 1)
+            spectrum = self._padded(spectrum, spectrum.new_zeros(shape))
+        return torch.fft.irfftn(spectrum, [self.points] * self.dimensions, norm="forward")
+
+    def to_spectral(self, field: Field) -> Spectrum:
+        axes = tuple(range(-self.dimensions, 0))
+        return self._cropped(torch.fft.rfftn(field, dim=axes, norm="forward"))
+
+    def array(self, values: Array) -> Any:
+        return torch.tensor(values, device=self._device)
+
+    def numpy(self, values: Any) -> Array:
+        return np.asarray(values.cpu())
+
+    def accelerate(self, term: Term, example: Spectrum) -> Term:
+        """Record the term's kernels as one CUDA graph: launching them costs more than they do."""
+        if self._device.type != "cuda":
+            return term
+        given, graph = example.clone(), torch.cuda.CUDAGraph()
+        with torch.cuda.device(self._device):
+            term(given)  # Constants and FFT plans cannot be made while recording.
+            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="relaxed"):
+                result = term(given)
+
+        def replay(spectrum: Spectrum) -> Spectrum:
+            given.copy_(spectrum)
+            graph.replay()
+            return result.clone()
+
+        return replay
