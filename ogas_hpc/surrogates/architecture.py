@@ -18,7 +18,7 @@ from ogas_hpc.surrogates.unet import unet
 NETWORKS: dict[str, Callable[..., nn.Module]] = {"unet": unet, "fno": fno, "scot": scot}
 
 SIZES: dict[tuple[str, str], dict[str, Any]] = {
-    ("unet", "laptop"): {"width": 32, "growth": [1, 1, 1], "blocks": 1, "bottom": 2, "patch": 2},
+    ("unet", "laptop"): {"width": 16, "growth": [1, 2, 2], "blocks": 1, "bottom": 2, "patch": 2},
     ("unet", "paper"): {
         "width": 8, "growth": [1, 2, 4, 8, 16], "blocks": 2, "bottom": 6, "patch": 1,
     },

@@ -66,7 +66,7 @@ class Convolution(nn.Module):
         super().__init__()
         self.periodic, self.groups = periodic, groups
         weight = torch.empty(outputs, *[3] * axes, inputs // groups)
-        self.weight = nn.Parameter(weight.uniform_(-1, 1) / math.sqrt(weight[0].numel()))
+        self.weight = nn.Parameter(weight.uniform_(-1, 1) * math.sqrt(6 / weight[0].numel()))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor) -> Tensor:

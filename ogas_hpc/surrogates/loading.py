@@ -35,7 +35,7 @@ def load(
 
 
 def _read(directory: Path) -> State:
-    if (directory / "surrogate").is_dir() and (directory / METADATA).is_file():
+    if (directory / METADATA).is_file():
         return Checkpoint(directory).read("surrogate")
     if not directory.is_dir():
         fix = "give a campaign's directory, or one of its checkpoints"

@@ -22,7 +22,10 @@ def unet(
 
 
 class GatedBlock(Block):
-    """Multiplies features, as advection and reactions do. No norm hides their amplitude."""
+    """Multiplies features, as advection and reactions do.
+
+    No norm hides their amplitude. The gate is bounded, or each block would square an outlier.
+    """
 
     def __init__(self, layout: Layout, width: int) -> None:
         super().__init__()
@@ -31,6 +34,5 @@ class GatedBlock(Block):
         self.mix = nn.Linear(width, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        value, gate = self.spread(self.film(x, context)).chunk(2, -1)
-        change: Tensor = self.mix(value * functional.silu(gate))
+        change: Tensor = self.mix(functional.glu(self.spread(self.film(x, context))))
         return x + change

@@ -35,6 +35,7 @@ def pick_device(campaign: Campaign, local_rank: int) -> torch.device:
         raise CampaignError(
             f"the trainer asks for a GPU, but torch {torch.__version__} finds none on this node",
             "install a torch built for the node's CUDA driver, or set it to 0",
+            file=campaign.file,
             key="cluster.trainer.gpus",
         )
     # A site may show each task only its own GPU.

@@ -73,7 +73,7 @@ class Optimiser:
         rate = self.rate * self._clip()
         adam(
             self._others, *self._adam, [], self._steps, fused=True, amsgrad=False, maximize=False,
-            lr=rate, beta1=MOMENTUM, beta2=0.99, eps=1e-12,
+            lr=rate, beta1=MOMENTUM, beta2=0.999, eps=1e-8,
             weight_decay=self.settings.weight_decay, decoupled_weight_decay=True,
         )  # fmt: skip
         first = len(self._others)

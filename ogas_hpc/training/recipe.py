@@ -25,7 +25,7 @@ class Recipe:
         if large and given.optimiser == "adam":
             rate = PAPER_RATES[surrogate.model]
         else:
-            rate = 3e-3 if built_in and not large else 1e-3
+            rate = 1e-2 if built_in and not large else 1e-3
         return cls(
             learning_rate=given.learning_rate or rate,
             bf16=_either(given.bf16, gpu and large and torch.cuda.is_bf16_supported(False)),
