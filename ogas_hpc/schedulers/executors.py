@@ -4,6 +4,7 @@ They work in a temporary folder, since they would read "%j" in a campaign's path
 """
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import submitit
-from submitit.core.utils import FailedJobError, FailedSubmissionError
+from submitit.core.utils import FailedJobError
 
 _EXEC = "import json, os, sys; os.dup2(1, 2); os.execvpe(sys.argv[2], sys.argv[2:], json.load(open(sys.argv[1])))"  # noqa: E501
 
@@ -39,6 +40,13 @@ class _ScriptExecutor(submitit.SlurmExecutor):
     def _make_submission_command(self, submission_file_path: Path) -> list[str]:
         return [*self.command, str(submission_file_path)]
 
+    @staticmethod
+    def _get_job_id_from_submission_command(string: bytes | str) -> str:
+        # A site's banner may also say "job" before a number.
+        if found := re.search(r"Submitted batch job (\d+)", str(string)):
+            return found[1]
+        raise Refused(0, str(string))
+
 
 def submit_to_slurm(sbatch: Sequence[str], script: str, variables: Mapping[str, str]) -> str:
     with tempfile.TemporaryDirectory() as folder:
@@ -46,8 +54,6 @@ def submit_to_slurm(sbatch: Sequence[str], script: str, variables: Mapping[str, 
         executor.command = _within(variables, folder, sbatch)
         try:
             return executor._submit_command(script).job_id
-        except FailedSubmissionError as error:
-            raise Refused(0, str(error)) from None
         except FailedJobError as error:
             if not isinstance(cause := error.__cause__, subprocess.CalledProcessError):
                 raise
@@ -65,7 +71,7 @@ def submit_locally(command: Sequence[str], variables: Mapping[str, str]) -> str:
         line = f"exec {shlex.join(_within(variables, folder, command))} >{shlex.quote(str(answer))}"
         executor = submitit.LocalExecutor(folder)
         executor.update_parameters(setup=[line])
-        job = executor._submit_command("")
+        job: submitit.Job[None] = executor._submit_command("")
         while not job.done():
             time.sleep(0.005)
         return answer.read_text().strip()

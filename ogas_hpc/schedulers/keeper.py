@@ -20,6 +20,10 @@ _TICK = 0.5
 _TIMEOUT = 60
 _FIRST_STEP = 600
 """Seconds to wait for it: the allocation may start before its submitter has listed any."""
+_NOT_FOR_STEPS = (
+    "OGAS_NODE", "SLURM_CPUS_PER_", "SLURM_CPU_BIND", "SLURM_GPUS", "SLURM_MEM_PER_",
+    "SLURM_NTASKS_PER_", "SLURM_TRES_PER_",
+)  # fmt: skip
 
 
 @dataclass
@@ -46,8 +50,7 @@ class Keeper:
         signal.signal(signal.SIGTERM, self._terminate)
         if "OGAS_MARK" in os.environ:
             self._watch_the_clock()
-        # Like jobs, steps that a requeue cut short start again under the same ids.
-        self._ended = {e.id: s for e in self._steps() if (s := e.runs().status) is not None}
+        self._recall()
         began = beat = time.monotonic()
         while not self._terminated:
             # Ends are noted a tick late, so that one caused by a requeue is known for what it is.
@@ -67,6 +70,15 @@ class Keeper:
                     _note(step.entry, "alive")
         self._wind_up()
         return self._status
+
+    def _recall(self) -> None:
+        """After a requeue, the steps that it cut short start again under the same ids."""
+        runs = [(entry, entry.runs()) for entry in self._steps()]
+        self._ended = {entry.id: run.status for entry, run in runs if run.status is not None}
+        # So does the trainer that asked for it, even if it left before Slurm's signal came.
+        trainers = [e.id for e, run in runs if e.submission.role == "trainer" and run.started]
+        if trainers:
+            self._ended.pop(trainers[-1], None)
 
     def _steps(self) -> list[Entry]:
         return [e for e in self._registry.read()[1] if e.submission.allocation == self._name]
@@ -116,30 +128,14 @@ class Keeper:
 
     def _stop(self, chosen: list[Step]) -> None:
         """SIGTERM to the tasks and, after the grace, to `srun`, which makes it SIGKILL."""
-        fresh = {step.entry.submission.name: step for step in chosen if step.deadline is None}
-        for step in fresh.values():
-            _note(step.entry, "stop")
-            step.deadline = time.monotonic() + self._grace
-        if fresh:
-            with contextlib.suppress(SchedulerError):
-                listing = [
-                    "squeue",
-                    "--noheader",
-                    f"--jobs={self._job}",
-                    "--steps",
-                    "--format=%j %i",
-                ]
-                pairs = (
-                    line.rpartition(" ") for line in slurm.call(listing, _TIMEOUT).splitlines()
-                )
-                ids = []
-                for name, _, id in pairs:
-                    if fresh.pop(name, None):
-                        ids.append(id)
-                for name in ("CONT", "TERM") if ids else ():
-                    slurm.call(["scancel", f"--signal={name}", *ids], _TIMEOUT)
-        for step in chosen:  # Those still in `fresh` have no tasks yet.
-            if step.entry.submission.name in fresh or time.monotonic() > (step.deadline or 0):
+        if fresh := [step for step in chosen if step.deadline is None]:
+            names = [step.entry.submission.name for step in fresh]
+            told = slurm.terminate_steps(self._job, names, _TIMEOUT)
+            for step, name in zip(fresh, names, strict=True):
+                _note(step.entry, "stop")
+                step.deadline = time.monotonic() + (self._grace if name in told else 0)
+        for step in chosen:
+            if step.deadline and time.monotonic() >= step.deadline:
                 step.srun.terminate()
                 step.srun.send_signal(signal.SIGCONT)
 
@@ -171,12 +167,6 @@ class Keeper:
 
     def _terminate(self, *_: object) -> None:
         self._terminated = True
-
-
-_NOT_FOR_STEPS = (
-    "OGAS_NODE", "SLURM_CPUS_PER_", "SLURM_CPU_BIND", "SLURM_GPUS", "SLURM_MEM_PER_",
-    "SLURM_NTASKS_PER_", "SLURM_TRES_PER_",
-)  # fmt: skip
 
 
 def _note(entry: Entry, *lines: str) -> None:

@@ -12,6 +12,7 @@ from ogas_hpc.schedulers.registry import Registry, Submission
 from ogas_hpc.schedulers.scripts import Scripts
 
 _TRIES = 3
+_NO_ANSWER = (0, -9, 124, 137)
 _TOO_MANY = re.compile(r"(Max|Grp)Submit|Invalid job array spec")
 _UNSURE = re.compile(r"timed out|Unable to contact|temporarily un|Zero Bytes|Transport endpoint")
 
@@ -23,16 +24,20 @@ class Capped(SchedulerError):
 class Sbatch:
     def __init__(self, registry: Registry, scripts: Scripts, timeout: float) -> None:
         self._registry, self._scripts, self._timeout = registry, scripts, timeout
+        self._full = False
 
     def submit(self, draft: Callable[[], Submission], count: int, after: str | None) -> list[str]:
         """As many as the site takes. Its caps need no configuring: a refused array is halved."""
         ids: list[str] = []
-        size = count
+        # Where the queue was full last time, start small: that spares Slurm a run of refusals.
+        size, growth = (1, 2) if self._full else (count, 1)
         while size := min(size, count - len(ids)):
             try:
                 ids += self.submit_array(draft, size, after)
+                size *= growth
             except Capped:
-                size //= 2
+                size, growth = size // 2, 1
+        self._full = len(ids) < count
         return ids
 
     def submit_array(
@@ -54,9 +59,9 @@ class Sbatch:
                 ids = [f"{job}_{index}" for index in range(count)] if count > 1 else [job]
             except Refused as refusal:
                 said = refusal.output or f"no answer in {self._timeout:g} s"
-                if refusal.status > 0 and not _UNSURE.search(said):
+                if refusal.status not in _NO_ANSWER and not _UNSURE.search(said):
                     self._registry.write(replace(submission, ids=()))
-                    raise _refused(submission, options, said) from None
+                    raise _refused(submission, options, said, refusal.status) from None
                 ids = self._look_up(submission)
             self._registry.write(replace(submission, ids=tuple(ids)))
             if ids:
@@ -76,7 +81,10 @@ class Sbatch:
         return [row.id for row in rows.get(submission.name, [])]
 
 
-def _refused(submission: Submission, options: list[str], said: str) -> SchedulerError:
+def _refused(submission: Submission, options: list[str], said: str, status: int) -> SchedulerError:
+    if status == 127:
+        fix = 'submit from a login node, or set scheduler = "local"'
+        return SchedulerError("this machine has no sbatch", fix, key="cluster.scheduler")
     cause = f"sbatch refused the {submission.role} job:\n{said}\nIt was given: {' '.join(options)}"
     if _TOO_MANY.search(said):
         return Capped(cause, "wait for other jobs to end, or set cluster.single_allocation = true")

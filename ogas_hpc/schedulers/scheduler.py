@@ -185,7 +185,7 @@ class Scheduler:
 
     def _add_steps(self, drafts: list[Submission]) -> list[str]:
         allocation = self._open_allocation()
-        ids = [f"{allocation.id}.{each.name.rpartition('-')[2]}" for each in drafts]
+        ids = [f"{allocation.id}-{each.name.rpartition('-')[2]}" for each in drafts]
         name = allocation.submission.name
         self._registry.write(*(
             replace(each, ids=(id,), allocation=name, script=self._scripts.body(each))

@@ -59,6 +59,7 @@ class Scripts:
             runs=self._directory / "jobs" / submission.name,
             started=STARTED,
             beat=BEAT,
+            is_allocation=submission.is_allocation,
             body=self.body(submission),
         )
 

@@ -1,5 +1,6 @@
 """Slurm's commands, each with a deadline, and what its answers mean. Never `sacct`."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -66,6 +67,19 @@ def queue(submissions: Iterable[Submission], timeout: float) -> dict[str, list[R
             row = Row(*(cell.strip() for cell in cells[:-1]))
             rows.setdefault(row.name, []).append(row)
     return rows
+
+
+def terminate_steps(job: str, names: Sequence[str], timeout: float) -> set[str]:
+    """Send SIGTERM to the tasks of a job's named steps. Return the names that have any."""
+    command = ["squeue", "--noheader", f"--jobs={job}", "--steps", "--format=%j %i"]
+    found = {}
+    with contextlib.suppress(SchedulerError):
+        pairs = (line.rpartition(" ") for line in call(command, timeout).splitlines())
+        found = {name: id for name, _, id in pairs if name in names}
+    for signal in ("CONT", "TERM") if found else ():
+        with contextlib.suppress(SchedulerError):  # It may report an error and still deliver.
+            call(["scancel", f"--signal={signal}", *found.values()], timeout)
+    return set(found)
 
 
 def listed(entry: Entry, row: Row) -> Sighting:

@@ -14,7 +14,14 @@ echo "{{ started }} $(date)"
 exec 3> >(trap '' TERM USR2; while read -rt {{ beat }}; (($? > 128)); do note alive; done)
 
 (
+{% if is_allocation %}
+{{ body }}) 3>&- &
+trap 'kill -USR2 $!' USR2  # The keeper passes it on to the trainer.
+while kill -0 $! 2>/dev/null; do wait $!; done
+wait $!
+{% else %}
 {{ body }}) 3>&-
+{% endif %}
 status=$?
 note end $status
 exit $status

@@ -24,6 +24,7 @@ def run(role, directory):
     signals = []
     for number in (signal.SIGUSR2, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
+    print("hello from", role)
     tell(
         "start",
         pid=os.getpid(),
@@ -33,7 +34,6 @@ def run(role, directory):
         folder=os.getcwd(),  # noqa: PTH109
         variables=dict(os.environ),
     )
-    print("hello from", role)
     order = directory / f"order-{task.id}-{task.node}"
     names = {"scheduler": scheduler, "task": task, "os": os, "signal": signal, "sys": sys}
     while True:
@@ -43,6 +43,7 @@ def run(role, directory):
             order.unlink()
             tell("answer", value=eval(code, names | {"subprocess": subprocess}))
         if signal.SIGTERM in signals:
+            time.sleep(float(os.environ.get("PUPPET_CHECKPOINT", 0)))
             tell("terminated", by_person=scheduler.was_cancelled(task.id))
             return 1
         if signals:
