@@ -102,8 +102,7 @@ class MpiCarrier(Carrier):
         self._courier = MpiProcess("courier", cluster, data.getsockname()[0], shared, lost)
 
     def connect(self, gate: Gate) -> None:
-        self._courier.tell(gate)
-        self._courier.ready()
+        self._courier.enter(gate, self._data)
 
     def interrupt(self) -> None:
         super().interrupt()
@@ -127,5 +126,5 @@ class MpiCarrier(Carrier):
             self.send_slot(b"" if start else header, slot, len(piece))
 
     def close(self) -> None:
-        self._courier.kill()
+        self._courier.close()
         super().close()

@@ -34,6 +34,10 @@ class Gate(Struct, tag=True):
     token: bytes
 
 
+KNOCK = b"!"
+"""Answers a `Gate` at the moment of connecting, since the other end spins while it accepts."""
+
+
 class Ended(Struct, tag=True):
     stream: int
     kept: bool

@@ -13,6 +13,7 @@ from ogas_hpc.domain import Attempt, Credentials, decoder
 from ogas_hpc.transport.errors import TransportError
 from ogas_hpc.transport.frames import (
     HEADER,
+    KNOCK,
     MAX_FRAME,
     MAX_OPENING,
     PIECE,
@@ -116,7 +117,9 @@ class _Session:
         try:
             if self._gateways:
                 self._lane = self._gateways.open(data.getsockname()[0], self._alive, self.end)
-                self._peer.send(self._lane.gate)
+                self._peer.send(self._lane.gate())
+                self._read(header[: len(KNOCK)], patient=True)
+                self._lane.knock()
             while self._alive():
                 self._read(header, patient=True)
                 self._obey(*HEADER.unpack(header))

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from ogas_hpc.processes import follow_parent
@@ -27,7 +28,8 @@ def main(role: str, heartbeat: float, lifeline: socket.socket, descriptors: list
         "probe": roles.probe,
         "courier": roles.Courier,
         "gateway": roles.Gateway,
-        "relay": roles.Relay,
+        "relay": partial(roles.Relay, joining=False),
+        "far relay": partial(roles.Relay, joining=True),
     }
     events = loop.Loop(lifeline, heartbeat)
     known[role](events, socket.socket(fileno=descriptors[0]), *descriptors[1:])

@@ -43,14 +43,13 @@ class Gateways:
             lane = Lane(gateway, self._cluster.heartbeat, wanted, lost)
             gateway.lanes.add(lane)
             gateway.room -= 1
-        lane.knock()
         return lane
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
         for gateway in self._gateways:
-            gateway.process.kill("was closed")
+            gateway.process.close()
 
 
 class _Gateway:
@@ -65,8 +64,6 @@ class _Gateway:
 
 
 class Lane:
-    gate: Gate
-
     def __init__(
         self,
         gateway: _Gateway,
@@ -76,17 +73,15 @@ class Lane:
     ) -> None:
         self._gateway, self._heartbeat, self._wanted, self.lost = gateway, heartbeat, wanted, lost
         self._channel, self._far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._token = secrets.token_bytes(TOKEN)
         limit_waits(self._channel, _LOOK_SECONDS)
 
+    def gate(self) -> Gate:
+        return Gate(self._gateway.process.ready(), self._token)
+
     def knock(self) -> None:
-        process = self._gateway.process
-        try:
-            with self._far_end:
-                self.gate = Gate(process.ready(), secrets.token_bytes(TOKEN))
-                socket.send_fds(process.channel, [self.gate.token], [self._far_end.fileno()])
-        except OSError as error:
-            self.close()
-            raise TransportError(process.reason or str(error)) from error
+        with self._far_end:
+            socket.send_fds(self._gateway.process.channel, [self._token], [self._far_end.fileno()])
 
     def fill(self, offset: int | None, size: int) -> None:
         """Receive a block, or discard it. However this ends, no receive is left pending."""
@@ -101,6 +96,7 @@ class Lane:
 
     def close(self) -> None:
         self._channel.close()
+        self._far_end.close()
         self._gateway.lanes.discard(self)
         if not self._gateway.room and not self._gateway.lanes:
             self._gateway.process.kill("had served its share of senders")

@@ -38,12 +38,15 @@ class Loop:
         for descriptor in network:
             self._busy.register(descriptor, select.EPOLLIN)
 
+    def say(self, line: str) -> None:
+        self._lifeline.sendall(f"{line}\n".encode())
+
     def ready(self, greeting: str = "") -> None:
-        self._lifeline.sendall(f"ready {greeting}\n".encode())
+        self.say(f"ready {greeting}")
         self.every(self.heartbeat / BEATS, self._beat)
 
     def _beat(self) -> None:
-        with contextlib.suppress(BlockingIOError):
+        with contextlib.suppress(BlockingIOError):  # A busy parent may not read for hours.
             self._lifeline.send(b"beat\n", socket.MSG_DONTWAIT)
 
     def every(self, seconds: float, callback: Callback) -> None:

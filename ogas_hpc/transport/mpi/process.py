@@ -1,6 +1,5 @@
 """An MPI child, as its parent sees it."""
 
-import contextlib
 import socket
 import struct
 import threading
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from ogas_hpc.domain import encode
 from ogas_hpc.processes import Child, describe_exit
 from ogas_hpc.transport.errors import TransportError
+from ogas_hpc.transport.frames import KNOCK, Gate
 from ogas_hpc.transport.handshake import hang_up
 from ogas_hpc.transport.hosts import LOOPBACK, interface_of
 from ogas_hpc.transport.mpi.pmi import Launcher
@@ -33,7 +33,7 @@ def start_limit(heartbeat: float) -> float:
 class MpiProcess:
     """Runs `role`, on the interface that has `host`, under a watchdog thread.
 
-    The child writes lines on a lifeline: PMI requests, `ready`, `beat` and `failed`.
+    The child writes lines on a lifeline: PMI requests, `ready`, `connecting`, `beat` and `failed`.
     `lost` is told the reason once the child is dead.
     """
 
@@ -55,10 +55,15 @@ class MpiProcess:
         arguments = (_environment(cluster, host), lifeline, channel, shared)
         threading.Thread(target=self._run, args=arguments, name=role, daemon=True).start()
 
-    def tell(self, message: object) -> None:
-        """Give the child what must not show in its command line."""
-        with contextlib.suppress(OSError):  # `ready` reports a death.
-            self.channel.send(encode(message), socket.MSG_NOSIGNAL)
+    def enter(self, gate: Gate, far_end: socket.socket) -> None:
+        """Have the child connect to `gate`, and pass its knock on."""
+        try:
+            self.channel.send(encode(gate), socket.MSG_NOSIGNAL)
+            far_end.sendall(self.channel.recv(len(KNOCK)), socket.MSG_NOSIGNAL)
+        except OSError as error:
+            self._dead.wait(1)  # A child that has died has a better reason.
+            self.kill(f"could not connect: {error}")
+        self.ready()
 
     def ready(self) -> str:
         """Wait until the child is at work, and return what it said then."""
@@ -78,6 +83,10 @@ class MpiProcess:
         hang_up(self._lifeline)
         self._dead.wait()
         return self.reason
+
+    def close(self) -> None:
+        self.kill("was closed")
+        self.channel.close()
 
     def _run(
         self,
@@ -114,7 +123,8 @@ class MpiProcess:
 
     def _watch(self) -> None:
         launcher, held, missed = Launcher(), b"", 0
-        self._lifeline.settimeout(start_limit(self._heartbeat) / BEATS)
+        patience = start_limit(self._heartbeat)
+        self._lifeline.settimeout(patience / BEATS)
         while missed < BEATS:
             try:
                 data = self._lifeline.recv(2**16)
@@ -129,13 +139,14 @@ class MpiProcess:
             *lines, held = (held + data).split(b"\n")
             for line in (line.decode(errors="replace") for line in lines):
                 word, _, rest = line.partition(" ")
+                limit = self._heartbeat if word in ("ready", "beat") else patience
+                self._lifeline.settimeout(limit / BEATS)
                 if word == "ready":
-                    self._lifeline.settimeout(self._heartbeat / BEATS)
                     self._greeting = rest
                     self._started.set()
                 elif word == "failed":
                     raise TransportError(f"failed: {rest}")
-                elif word != "beat":
+                elif word not in ("beat", "connecting"):
                     self._lifeline.sendall(launcher.answer(line).encode(), socket.MSG_NOSIGNAL)
         raise TransportError("hung" if self._started.is_set() else "did not connect in time")
 
@@ -148,8 +159,7 @@ def probe_mpi(cluster: "ClusterSettings") -> str | None:
     except TransportError as error:
         return str(error)
     finally:
-        process.kill()
-        process.channel.close()
+        process.close()
     return None
 
 

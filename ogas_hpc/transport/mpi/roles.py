@@ -12,34 +12,42 @@ from functools import partial
 from mpi4py import MPI
 
 from ogas_hpc.domain import decoder
-from ogas_hpc.transport.frames import PIECE, Gate
+from ogas_hpc.transport.frames import KNOCK, PIECE, Gate
 from ogas_hpc.transport.handshake import TOKEN
-from ogas_hpc.transport.mpi.loop import Loop
+from ogas_hpc.transport.mpi.loop import Callback, Loop
 from ogas_hpc.transport.mpi.process import DISCARD, ORDER, start_limit
 from ogas_hpc.transport.pulse import vouch
 from ogas_hpc.transport.switchboard import BEATS
 from ogas_hpc.transport.wire import HEARTBEAT
 
-_ACCEPT_EVERY = 0.03
 _DONE = b"."
+_ACCEPT_MILLISECONDS = 10_000
 
 
-class Port:
-    def __init__(self) -> None:
-        self.name = MPI.Open_port()
-        self._info = MPI.Info.Create({"timeout": "2"})  # Milliseconds, spent spinning.
+def _accept(loop: Loop, port: str) -> MPI.Intercomm:
+    """Call this only for a peer that has just knocked.
 
-    def accept(self) -> MPI.Intercomm | None:
-        try:
-            return MPI.COMM_SELF.Accept(self.name, self._info)
-        except MPI.Exception as error:
-            if error.Get_error_class() != MPI.ERR_PORT:
-                raise
-            return None
+    It spins, and polling is no way out: a timeout may strike in mid-handshake and strand the peer.
+    """
+    loop.say("connecting")
+    info = MPI.Info.Create({"timeout": str(_ACCEPT_MILLISECONDS)})
+    peer = MPI.COMM_SELF.Accept(port, info)
+    info.Free()
+    loop.say("beat")
+    return peer
+
+
+def _connect(loop: Loop, channel: socket.socket, then: Callback) -> MPI.Intercomm:
+    """Knock through `channel`, and connect to the gate that was given there."""
+    gate: Gate = decoder(Gate).decode(channel.recv(2**16))
+    channel.send(KNOCK)
+    peer = MPI.COMM_SELF.Connect(gate.port)
+    loop.expect(peer.Issend(gate.token, 0), then)
+    return peer
 
 
 def probe(loop: Loop, _channel: socket.socket) -> None:
-    loop.ready(Port().name)
+    loop.ready(MPI.Open_port())
 
 
 class Courier:
@@ -49,9 +57,7 @@ class Courier:
         self._loop, self._channel = loop, channel
         self._memory = memoryview(mmap.mmap(memory, 0))
         self._orders: deque[tuple[int, int]] = deque()
-        gate: Gate = decoder(Gate).decode(channel.recv(2**16))
-        self._gateway = MPI.COMM_SELF.Connect(gate.port)
-        loop.expect(self._gateway.Issend(gate.token, 0), self._start)
+        self._gateway = _connect(loop, channel, self._start)
         self._vouch = partial(vouch, control)
 
     def _start(self) -> None:
@@ -82,21 +88,16 @@ class Gateway:
         self.loop, self._channel = loop, channel
         self.memory, self.scratch = memoryview(mmap.mmap(memory, 0)), memoryview(bytearray(PIECE))
         self.expected: dict[bytes, _Lane] = {}
-        self._port = Port()
+        self._port = MPI.Open_port()
         loop.watch(channel, self._expect)
-        loop.ready(self._port.name)
+        loop.ready(self._port)
 
     def _expect(self) -> None:
         token, (descriptor,), *_ = socket.recv_fds(self._channel, TOKEN, 1)
         self.expected[token] = _Lane(self, token, socket.socket(fileno=descriptor))
-        self.loop.every(_ACCEPT_EVERY, self._accept)
-
-    def _accept(self) -> None:
-        if not self.expected:
-            self.loop.cancel(self._accept)
-        elif courier := self._port.accept():
-            token = bytearray(TOKEN)
-            self.loop.expect(courier.Irecv(token, 0), partial(self._identify, courier, token))
+        # Couriers that knock together may connect in any order.
+        courier, shown = _accept(self.loop, self._port), bytearray(TOKEN)
+        self.loop.expect(courier.Irecv(shown, 0), partial(self._identify, courier, shown))
 
     def _identify(self, courier: MPI.Intercomm, token: bytearray) -> None:
         if lane := self.expected.pop(bytes(token), None):
@@ -150,51 +151,40 @@ class _Lane:
 
 
 class Relay:
-    """Copies a byte stream both ways. Its first message is a proof; an empty one is the end."""
+    """Copies a byte stream both ways, until a message of length zero."""
 
-    def __init__(self, loop: Loop, channel: socket.socket, stream: int) -> None:
-        self._loop, self._stream = loop, socket.socket(fileno=stream)
-        port, self._ours, self._theirs = decoder(tuple[str, bytes, bytes]).decode(
-            channel.recv(2**16)
-        )
+    def __init__(self, loop: Loop, channel: socket.socket, stream: int, *, joining: bool) -> None:
+        self._loop, self._channel, self._stream = loop, channel, socket.socket(fileno=stream)
         self._inbox = bytearray(2**18)
-        self._joining = bool(port)
-        if self._joining:
-            self._greet(MPI.COMM_SELF.Connect(port))
+        if joining:
+            self._peer = _connect(loop, channel, self._start)
             return
-        self._port = Port()
+        self._port = MPI.Open_port()
         self._deadline = time.monotonic() + start_limit(loop.heartbeat)
-        loop.every(_ACCEPT_EVERY, self._accept)
         loop.every(loop.heartbeat / BEATS, self._stand_in)
-        loop.ready(self._port.name)
+        loop.watch(channel, self._expect)
+        loop.ready(self._port)
 
     def _stand_in(self) -> None:
         if time.monotonic() > self._deadline:
             raise TimeoutError("nobody joined")
         self._stream.sendall(HEARTBEAT)
 
-    def _accept(self) -> None:
-        if peer := self._port.accept():
-            self._loop.cancel(self._accept)
-            self._greet(peer)
+    def _expect(self) -> None:
+        token, shown = self._channel.recv(TOKEN), bytearray(TOKEN)
+        self._peer = _accept(self._loop, self._port)
+        self._loop.expect(self._peer.Irecv(shown, 0), partial(self._identify, token, shown))
 
-    def _greet(self, peer: MPI.Intercomm) -> None:
-        self._peer, proof = peer, bytearray(TOKEN)
-        if self._joining:
-            peer.Send(self._ours, 0)
-        self._loop.expect(peer.Irecv(proof, 0), partial(self._verify, proof))
+    def _identify(self, token: bytes, shown: bytearray) -> None:
+        if not hmac.compare_digest(token, shown):
+            raise PermissionError("a stranger connected")
+        self._start()
 
-    def _verify(self, proof: bytearray) -> None:
-        trusted = hmac.compare_digest(proof, self._theirs)
-        if not self._joining:
-            self._peer.Send(self._ours if trusted else bytes(TOKEN), 0)
-        if not trusted:
-            raise PermissionError("the peer belongs to another campaign, or another start of it")
+    def _start(self) -> None:
         self._loop.cancel(self._stand_in)
         self._listen()
         self._receive()
-        if self._joining:
-            self._loop.ready()
+        self._loop.ready()
 
     def _listen(self) -> None:
         self._loop.watch(self._stream, self._send)
