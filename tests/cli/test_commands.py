@@ -13,6 +13,7 @@ from ogas_hpc import pdes
 from ogas_hpc.config import read_campaign
 from ogas_hpc.coordinator.overview import conclude
 from ogas_hpc.domain import Counts, Evaluation, SimulationRecord, Status, Trajectory
+from ogas_hpc.schedulers import Job, Scheduler
 from ogas_hpc.store.checkpoints import write_part
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.simulations import SimulationLog
@@ -52,13 +53,12 @@ def test_status_json_keeps_the_contract(run, directory):
     ]
 
 
-def test_status_tells_people_the_cause_the_log_and_the_hours(run, directory):
-    journal = directory.journal()
-    journal.hours = {"1": (12.5, 3.0)}
-    directory.write_journal(journal)
+def test_status_tells_people_the_cause_the_log_and_the_hours(run, directory, monkeypatch):
+    job = Job("trainer", "1", "failed", Path("log"), cpus=5, gpus=1, started=1, seconds=9000)
+    monkeypatch.setattr(Scheduler, "poll", lambda _: [job])
     conclude(directory, "failed", "no module [bold]fenics", log="ImportError [/x]")
     out = run("ogas", "status", "run").out
-    for words in ("failed: no module [bold]fenics", "ImportError [/x]", "12.50 CPU", "3.00 GPU"):
+    for words in ("failed: no module [bold]fenics", "ImportError [/x]", "12.50 CPU", "2.50 GPU"):
         assert words in out
 
 
