@@ -29,7 +29,7 @@ class Design:
         self._space, self._seed, self._allowed = space, seed, allowed
         self._sequence: Callable[[Array], Array] | None = None
         if method != "uniform":
-            sequence = {"sobol": _Sobol, "halton": _Halton}[method]
+            sequence = _SEQUENCES[method]
             dimensions = min(space.dimensions, EVEN_DIMENSIONS)
             self._sequence = sequence(dimensions, stream(seed, method))
         self._method = method
@@ -108,7 +108,7 @@ class _Sobol:
                 self._engine.fast_forward(2**bit - 1 - self._engine.num_generated)
                 self._directions.append(self._next() ^ self._next())
             points[gray >> bit & 1 == 1] ^= self._directions[bit]
-        return points / 2**self.BITS
+        return np.asarray(points / 2**self.BITS)
 
     def _next(self) -> Array:
         return np.array(self._engine.random()[0] * 2**self.BITS, dtype=np.int64)
@@ -139,3 +139,6 @@ class _Halton:
             ]
             place = place / self._bases
         return points % 1
+
+
+_SEQUENCES: dict[str, type[_Sobol | _Halton]] = {"sobol": _Sobol, "halton": _Halton}

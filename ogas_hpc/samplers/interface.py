@@ -26,9 +26,11 @@ class Sampler(Protocol):
 
     def observe(self, scores: Scores) -> None:
         """Take in how hard some samples were. `scores.step` is the sampler's only clock."""
+        return
 
     def avoid(self, units: Array) -> None:
         """Take in points whose simulations failed."""
+        return
 
     def learn(self) -> bool:
         """Work for well under a second. Return False if there is nothing to do now."""
@@ -40,6 +42,7 @@ class Sampler(Protocol):
 
     def restore(self, state: State) -> None:
         """Go on from a `state`."""
+        return
 
 
 def generate(sampler: Sampler, count: int) -> Array:

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Array, Space, State
+from ogas_hpc.samplers.choices import easiest_first, reorder
 from ogas_hpc.samplers.debiasing import DensityRatio
 from ogas_hpc.samplers.diffusion import Diffusion
 from ogas_hpc.samplers.history import Pairs, by_deviation, by_rank
@@ -31,15 +32,18 @@ class Ogas(Steered):
         self._normal = settings.coordinates == "normal"
         self._columns: Array = np.arange(space.dimensions)
         """The coordinates that are steered. The others stay uniform."""
+        self._orders: list[Array] = []
 
     def begin(self) -> int:
+        pairs = self.history.pairs()
+        self._orders = easiest_first(self.space, pairs.points, pairs.means())
         if self.settings.focus:
-            pairs = self.history.pairs()
+            pairs = self._ordered_pairs()
             self._columns = relevant_columns(pairs.points, pairs.means(), self.settings.focus)
         return math.ceil(self.settings.updates * self.interval)
 
     def work(self, left: int) -> int:
-        settings, rng, pairs = self.settings, self.rng(), self.history.pairs()
+        settings, rng, pairs = self.settings, self.rng(), self._ordered_pairs()
         cost = max(1, (settings.width / 256) ** 2 * settings.batch / 128)
         updates = min(left, math.ceil(UPDATES_IN_SLICE / cost))
         points = self._encode(pairs.points[:, self._columns])
@@ -75,20 +79,25 @@ class Ogas(Steered):
         inset = margin * units[:, self._columns]
         walls = [steered < margin, steered > 1 - margin]
         units[:, self._columns] = np.select(walls, [inset, 1 - inset], steered)
-        return units
+        return reorder(self.space, units, self._orders)
 
     def state(self) -> State:
         networks = {"generator": self._generator.state(), "ratio": self._ratio.state()}
-        return {**super().state(), **networks, "columns": self._columns}
+        return {**super().state(), **networks, "columns": self._columns, "orders": self._orders}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._generator.restore(state["generator"])
         self._ratio.restore(state["ratio"])
-        self._columns = state["columns"]
+        self._columns, self._orders = state["columns"], state["orders"]
+
+    def _ordered_pairs(self) -> Pairs:
+        pairs, places = self.history.pairs(), [np.argsort(order) for order in self._orders]
+        return pairs._replace(points=reorder(self.space, pairs.points, places))
 
     def _encode(self, units: Array) -> Array:
-        return np.clip(ndtri(units), -NORMAL_BOUND, NORMAL_BOUND) if self._normal else 2 * units - 1
+        points = ndtri(units) if self._normal else 2 * units - 1
+        return np.asarray(points.clip(-NORMAL_BOUND, NORMAL_BOUND))
 
     def _decode(self, points: Array) -> Array:
         return np.asarray(ndtr(points) if self._normal else np.clip((points + 1) / 2, 0, 1))
