@@ -12,11 +12,13 @@ _KEPT = 4 * 2**20
 
 def footprint(size: int) -> int:
     """The memory that an extent of `size` bytes takes."""
-    return _slot(size) if size < mmap.PAGESIZE else size + -size % mmap.PAGESIZE
+    if size < mmap.PAGESIZE:
+        return power_of_two(max(size, _ALIGNMENT))
+    return size + -size % mmap.PAGESIZE
 
 
-def _slot(size: int) -> int:
-    return 1 << (max(size, _ALIGNMENT) - 1).bit_length()
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 class Arena:
@@ -27,7 +29,7 @@ class Arena:
     """
 
     def __init__(self, capacity: int) -> None:
-        length = _slot(max(32 * capacity, 16 * 2**30))
+        length = power_of_two(max(32 * capacity, 16 * 2**30))
         self.descriptor = os.memfd_create("ogas-buffer")
         weakref.finalize(self, os.close, self.descriptor)
         os.ftruncate(self.descriptor, length)
@@ -48,7 +50,7 @@ class Arena:
         self._resident += size
         while self._warm and self._resident > self._limit:
             self._give_back(next(iter(self._warm)))
-        slot = _slot(size)
+        slot = power_of_two(size)
         if self._cold[slot]:
             return self._cold[slot].pop()
         offset = self._top + -self._top % slot
@@ -75,4 +77,4 @@ class Arena:
         if size >= mmap.PAGESIZE:  # Smaller ones share their pages.
             self._map.madvise(mmap.MADV_REMOVE, offset, size)
         self._resident -= size
-        self._cold[_slot(size)].append(offset)
+        self._cold[power_of_two(size)].append(offset)

@@ -1,10 +1,11 @@
 """A trainer node's buffer: frames come in from senders, and windows go out to ranks."""
 
+import json
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from random import Random
 
 import numpy as np
 
@@ -12,12 +13,12 @@ from ogas_hpc.buffer.arena import footprint
 from ogas_hpc.buffer.fences import Fences
 from ogas_hpc.buffer.holdings import Holdings, Lease, Run, frame_size
 from ogas_hpc.buffer.limits import block_bytes, too_small, watermark
-from ogas_hpc.buffer.policies import POLICIES, reservoir
 from ogas_hpc.buffer.restoring import restore
 from ogas_hpc.buffer.saving import Saver
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import (
     TRAINING,
+    Array,
     Assignment,
     Attempt,
     CampaignError,
@@ -49,10 +50,11 @@ class Buffer:
         held_out: Callable[[str, Trajectory], None],
     ) -> None:
         self._campaign, self._nodes, self._held_out = campaign, nodes, held_out
-        self._policy = POLICIES[campaign.buffer.policy]
         self._watermark = -(-watermark(campaign) // nodes)
-        self._random = Random(seed)
-        self._holdings = Holdings(int(campaign.buffer.size), campaign.window, self._random)
+        self._random = np.random.default_rng(seed)
+        self._holdings = Holdings(
+            int(campaign.buffer.size), campaign.window, campaign.buffer.policy, self._random
+        )
         self.descriptor = self._holdings.arena.descriptor
         self.memory = self._holdings.arena.memory
         self.block_bytes = block_bytes(campaign)
@@ -150,16 +152,14 @@ class Buffer:
         """Choose windows, which stay readable until `end`. A peek is uniform and sees nothing."""
         with self._lock:
             self._keep_only(shape)
-            keys = self._holdings.keys
+            keys, policy = self._holdings.keys, self._holdings.policy
             pressed = self._inputs_ended or self._blocked()
             self._started |= pressed or keys.held >= self._watermark
             if not (self._started and keys.held and count):
                 return None
-            if not (peek or pressed or self._policy.replays or keys.unseen >= count):
+            if not (peek or pressed or policy.replays or keys.unseen >= count):
                 return None
-            chosen = [] if peek else self._choose(count)
-            chosen += reservoir(keys, iter(()), count - len(chosen), self._random)
-            return self._holdings.lend(chosen)
+            return self._holdings.lend(policy.uniform(count) if peek else self._choose(count))
 
     def end(self, lease: Lease) -> None:
         with self._lock:
@@ -208,7 +208,7 @@ class Buffer:
         raises its error here or in the next call. `name` must never have been used.
         """
         with self._lock:
-            started, random = self._started, np.array(self._random.getstate()[1], np.uint32)
+            started, random = self._started, json.dumps(self._random.bit_generator.state)
         return {"started": started, "random": random, **self._saver.save(folder, name, patience)}
 
     def restore(
@@ -224,22 +224,25 @@ class Buffer:
             if self._holdings.keys.held:
                 self._started = any(table["started"] for table in tables)
             if len(tables) == self._nodes:
-                self._random.setstate(
-                    (Random.VERSION, tuple(tables[node]["random"].tolist()), None)
-                )
+                self._random.bit_generator.state = json.loads(tables[node]["random"])
             return again
 
-    def _choose(self, count: int) -> list[int]:
+    def _choose(self, count: int) -> Array:
+        """First what makes room, if that is short; then the policy's choice; then replays."""
         holdings = self._holdings
-        wanted = int(holdings.capacity * _HEADROOM) + sum(self._waiting.values())
-        urgent = holdings.obstacles(wanted - holdings.room, count)
-        holdings.see(urgent)
-        others = self._policy.choose(
-            holdings.keys, holdings.oldest_unseen(), count - len(urgent), self._random
-        )
-        holdings.see(others)
+        short = int(holdings.capacity * _HEADROOM) + sum(self._waiting.values()) - holdings.room
+        chosen = []
+        for choose in (
+            partial(holdings.obstacles, short),
+            holdings.policy.choose,
+            holdings.policy.uniform,
+        ):
+            if count and len(keys := choose(count)):
+                holdings.see(keys)
+                chosen.append(keys)
+                count -= len(keys)
         self._wake()
-        return urgent + others
+        return np.concatenate(chosen)
 
     def _opened(self, attempt: Attempt) -> Run | None:
         run = self._open.get((attempt.purpose, attempt.simulation))

@@ -1,17 +1,20 @@
 """The blocks that a buffer holds, the windows in them, and which of them may go."""
 
+import itertools
 import math
 import secrets
-import struct
-from array import array
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from random import Random
+
+import numpy as np
 
 from ogas_hpc.buffer.arena import Arena
-from ogas_hpc.buffer.policies import Keys
-from ogas_hpc.domain import Attempt, Shape
+from ogas_hpc.buffer.keys import Keys
+from ogas_hpc.buffer.policies import POLICIES
+from ogas_hpc.domain import Array, Attempt, Shape
+
+_NOTHING = np.empty(0, np.intp)
 
 
 def frame_size(shape: Shape) -> int:
@@ -31,7 +34,7 @@ class Run:
     back: "Block | None" = None
     filling: "Block | None" = None
     """The first block with a frame that starts no window yet."""
-    loose: list[int] = field(default_factory=list)
+    loose: Array = field(default_factory=lambda: _NOTHING)
     """Offsets of the frames that start no window yet."""
     shard: str | None = None
     tag: int = field(default_factory=lambda: secrets.randbits(63))
@@ -45,10 +48,10 @@ class Block:
     size: int
     first: int
     frames: int
-    keys: "array[int]"
-    """The windows that start here."""
+    key: int
+    """Its first frame's key. Each frame has one, for the window that may start there."""
+    windows: int = 0
     next: "Block | None" = None
-    unseen: int = 0
     spare: bool = False
     gone: bool = False
     readers: int = 0
@@ -67,7 +70,7 @@ class Lease:
     rows: bytes
     """For each window, as int64: its simulation, its length and the offset of each frame."""
     units: bytes
-    runs: set[Run]
+    simulations: list[int]
     lingering: list[Block] = field(default_factory=list)
 
 
@@ -79,11 +82,14 @@ class Holdings:
     run, so no other window loses a frame and early frames stay as long as late ones.
     """
 
-    def __init__(self, capacity: int, window: int, random: Random) -> None:
+    def __init__(
+        self, capacity: int, window: int, policy: str, random: np.random.Generator
+    ) -> None:
         self.arena = Arena(capacity)
         self.capacity, self.window = capacity, window
         self.used = 0
         self.keys = Keys()
+        self.policy = POLICIES[policy](self.keys, self._oldest_unseen, random)
         self.runs: dict[int, Run] = {}
         self.queue: OrderedDict[Block, None] = OrderedDict()
         self._random = random
@@ -94,9 +100,8 @@ class Holdings:
         self._spare = 0
         self._lingering = 0
         self._leases: list[Lease] = []
-        self._row = struct.Struct(f"{window + 2}q")
-        self._rows = bytearray()
-        self._homes: list[Block] = []
+        self._rows = np.empty((0, window + 2), np.int64)
+        """By key, as in `Lease.rows`."""
 
     @property
     def room(self) -> int:
@@ -122,7 +127,9 @@ class Holdings:
         self._growing[run] = None
 
     def append(self, run: Run, offset: int, size: int, frames: int) -> None:
-        block = Block(run, offset, size, run.frames, frames, array("i"))
+        block = Block(run, offset, size, run.frames, frames, self.keys.reserve(frames))
+        if self.keys.top > len(self._rows):
+            self._rows = np.resize(self._rows, (2 * self.keys.top, self.window + 2))
         if run.front and run.back:
             run.back.next = block
         else:
@@ -130,20 +137,20 @@ class Holdings:
         run.back, run.filling = block, run.filling or block
         run.frames += frames
         stride = frame_size(run.shape)
-        run.loose += range(offset, offset + frames * stride, stride)
+        run.loose = np.concatenate([run.loose, np.arange(offset, offset + frames * stride, stride)])
         while (home := run.filling) and (ready := len(run.loose) - self.window + 1) > 0:
-            self._add_windows(home, min(ready, home.frames - len(home.keys)), self.window)
-            if len(home.keys) == home.frames:
+            self._add_windows(home, min(ready, home.frames - home.windows), self.window)
+            if home.windows == home.frames:
                 self.queue[home] = None
                 run.filling = home.next
         self._advance()
 
     def finish(self, run: Run) -> None:
         if run.filling and 2 <= run.frames < self.window:
-            run.loose += run.loose[-1:] * (self.window - run.frames)
+            run.loose = run.loose.take(range(self.window), mode="clip")
             self._add_windows(run.filling, 1, run.frames)
         self.queue.update(dict.fromkeys(chain(run.filling)))
-        run.finished, run.filling, run.loose = True, None, []
+        run.finished, run.filling, run.loose = True, None, _NOTHING
         del self._growing[run]
         if not run.front:
             del self.runs[run.attempt.simulation]
@@ -160,40 +167,23 @@ class Holdings:
         del self.runs[run.attempt.simulation]
         self._advance()
 
-    def see(self, keys: Sequence[int]) -> None:
-        for key in self.keys.see(keys):
-            self._homes[key].unseen -= 1
+    def see(self, keys: Array) -> None:
+        self.keys.see(keys)
         self._advance()
 
     def let_unseen_go(self) -> None:
         self._keep_unseen = False
         self._advance()
 
-    def oldest_unseen(self) -> Iterator[int]:
-        for block in self.queue:
-            yield from self._unseen(block)
-        for run in self._growing:
-            if run.filling:
-                yield from self._unseen(run.filling)
-
-    def obstacles(self, size: int, count: int) -> list[int]:
+    def obstacles(self, size: int, count: int) -> Array:
         """The first `count` unseen windows that keep `size` more bytes from becoming spare."""
-        keys: list[int] = []
-        for block in self.queue:
-            if size <= 0 or len(keys) >= count:
-                break
-            size -= block.size
-            keys += self._unseen(block)
-        return keys[:count]
+        return self._first_unseen(self.queue, count, size)
 
-    def lend(self, keys: Sequence[int]) -> Lease:
-        rows, width, homes = self._rows, self._row.size, self._homes
-        runs = [homes[key].run for key in keys]
-        lease = Lease(
-            b"".join([rows[key * width : (key + 1) * width] for key in keys]),
-            b"".join([run.unit for run in runs]),
-            set(runs),
-        )
+    def lend(self, keys: Array) -> Lease:
+        rows, runs = self._rows.take(keys, axis=0), self.runs
+        simulations = rows[:, 0].tolist()
+        units = b"".join([runs[simulation].unit for simulation in simulations])
+        lease = Lease(rows.tobytes(), units, simulations)
         self._leases.append(lease)
         return lease
 
@@ -205,29 +195,35 @@ class Holdings:
                 self._lingering -= block.size
                 self.free(block.offset, block.size)
 
-    def _unseen(self, block: Block) -> list[int]:
-        places, border = self.keys.places, self.keys.seen
-        return [key for key in block.keys if places[key] >= border] if block.unseen else []
+    def _oldest_unseen(self, count: int) -> Array:
+        filling = (run.filling for run in self._growing if run.filling)
+        return self._first_unseen(itertools.chain(self.queue, filling), count, self.capacity)
+
+    def _first_unseen(self, blocks: Iterable[Block], count: int, size: int) -> Array:
+        found = [_NOTHING]
+        for block in blocks:
+            if size <= 0 or count <= 0:
+                break
+            found.append(self.keys.list_unseen(block.key, block.windows)[:count])
+            size, count = size - block.size, count - len(found[-1])
+        return np.concatenate(found)
 
     def _add_windows(self, home: Block, count: int, length: int) -> None:
         """Start a window at each of the run's first `count` loose frames."""
-        keys = self.keys.add(count)
-        if missing := len(self.keys.row) - len(self._homes):
-            self._homes += [home] * missing
-            self._rows += bytes(missing * self._row.size)
-        pack, rows, width, homes = self._row.pack_into, self._rows, self._row.size, self._homes
-        loose, simulation, window = home.run.loose, home.run.attempt.simulation, self.window
-        for start, key in enumerate(keys):
-            homes[key] = home
-            pack(rows, key * width, simulation, length, *loose[start : start + window])
-        del loose[:count]
-        home.keys.extend(keys)
-        home.unseen += count
+        run, start = home.run, home.key + home.windows
+        rows = self._rows[start : start + count]
+        rows[:, 0], rows[:, 1] = run.attempt.simulation, length
+        for step in range(self.window):
+            rows[:, 2 + step] = run.loose[step : step + count]
+        run.loose = run.loose[count:]
+        home.windows += count
+        self.keys.add(start, count)
+        self.policy.admit(start, count)
 
     def _advance(self) -> None:
         while self.queue:
             block = next(iter(self.queue))
-            if block.unseen and self._keep_unseen:
+            if self._keep_unseen and self.keys.any_unseen(block.key, block.windows):
                 return
             del self.queue[block]
             block.spare = True
@@ -252,11 +248,11 @@ class Holdings:
 
     def _discard(self, block: Block) -> None:
         block.gone = True
-        self.keys.remove(block.keys)
+        self.keys.release(block.key, block.frames)
         if block.spare:
             self._spare -= block.size
         for lease in self._leases:
-            if block.run in lease.runs:
+            if block.run.attempt.simulation in lease.simulations:
                 lease.lingering.append(block)
                 block.readers += 1
         if block.readers:

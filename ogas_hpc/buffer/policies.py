@@ -1,91 +1,80 @@
 """Which windows to train on next. A policy sees keys, never frames."""
 
+from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from random import Random
+from collections.abc import Callable
+
+import numpy as np
+
+from ogas_hpc.buffer.keys import UNSEEN, Keys
+from ogas_hpc.domain import Array
 
 
-class Keys:
-    """Small integers that name windows, kept in one row: the seen, the unseen, then the free.
+class Policy(ABC):
+    replays = False
 
-    A key changes state by a swap across a border, so every operation takes constant time.
-    """
+    def __init__(
+        self, keys: Keys, oldest_unseen: Callable[[int], Array], random: np.random.Generator
+    ) -> None:
+        self._keys, self._oldest_unseen, self._random = keys, oldest_unseen, random
 
-    def __init__(self) -> None:
-        self.row = array("i")
-        self.places = array("i")
-        self.seen = 0
-        self.held = 0
+    def admit(self, start: int, count: int) -> None:  # noqa: B027
+        """Hear of new keys."""
 
-    @property
-    def unseen(self) -> int:
-        return self.held - self.seen
+    @abstractmethod
+    def choose(self, count: int) -> Array:
+        """Return `count` keys or, unless the policy `replays`, as many as are unseen."""
 
-    def add(self, count: int) -> Sequence[int]:
-        """Return `count` keys, now unseen."""
-        self.held += count
-        if new := range(len(self.row), self.held):
-            self.row.extend(new)
-            self.places.extend(new)
-        return self.row[self.held - count : self.held]
-
-    def see(self, keys: Iterable[int]) -> list[int]:
-        """Mark `keys` seen, and return those that were not."""
-        row, places, border = self.row, self.places, self.seen
-        fresh = []
-        for key in keys:
-            if (place := places[key]) >= border:
-                other = row[place] = row[border]
-                places[other] = place
-                row[border], places[key] = key, border
-                border += 1
-                fresh.append(key)
-        self.seen = border
-        return fresh
-
-    def remove(self, keys: Iterable[int]) -> None:
-        row, places, seen, held = self.row, self.places, self.seen, self.held
-        for key in keys:
-            place = places[key]
-            if place < seen:
-                seen -= 1
-                other = row[place] = row[seen]
-                places[other], place = place, seen
-            held -= 1
-            if place < held:
-                other = row[place] = row[held]
-                places[other] = place
-            row[held], places[key] = key, held
-        self.seen, self.held = seen, held
+    def uniform(self, count: int) -> Array:
+        keys = self._keys
+        tries = (2 * count + 8) * keys.top // keys.held
+        if tries > keys.top:  # So few are held that listing them is quicker.
+            return np.asarray(self._random.choice(keys.states.nonzero()[0], count))
+        while True:
+            tried = (self._random.random(tries) * keys.top).astype(np.intp)
+            if len(hits := tried[keys.states[tried].nonzero()]) >= count:
+                return hits[:count]
 
 
-def reservoir(keys: Keys, _oldest: Iterator[int], count: int, random: Random) -> list[int]:
+class Reservoir(Policy):
     """Any window, with replacement."""
-    row, held, uniform = keys.row, keys.held, random.random
-    return [row[int(held * uniform())] for _ in range(count)]
+
+    replays = True
+
+    def choose(self, count: int) -> Array:
+        return self.uniform(count)
 
 
-def fifo(_keys: Keys, oldest: Iterator[int], count: int, _random: Random) -> list[int]:
+class Fifo(Policy):
     """Unseen windows, in order of arrival."""
-    return list(islice(oldest, count))
+
+    def choose(self, count: int) -> Array:
+        return self._oldest_unseen(count)
 
 
-def firo(keys: Keys, _oldest: Iterator[int], count: int, random: Random) -> list[int]:
+class Firo(Policy):
     """Unseen windows, in random order."""
-    places = random.sample(range(keys.seen, keys.held), min(count, keys.unseen))
-    return [keys.row[place] for place in places]
+
+    def __init__(
+        self, keys: Keys, oldest_unseen: Callable[[int], Array], random: np.random.Generator
+    ) -> None:
+        super().__init__(keys, oldest_unseen, random)
+        self._pool = array("q")
+        """Every unseen key, among some that were seen or freed since they came."""
+
+    def admit(self, start: int, count: int) -> None:
+        self._pool.extend(range(start, start + count))
+        if len(self._pool) > 2 * self._keys.top:
+            self._pool = array("q", self._keys.list_unseen(0, self._keys.top).tobytes())
+
+    def choose(self, count: int) -> Array:
+        pool, chosen = self._pool, dict[int, None]()
+        while len(chosen) < min(count, self._keys.unseen):
+            at = int(self._random.random() * len(pool))
+            pool[at], pool[-1] = pool[-1], pool[at]
+            if self._keys.states[key := pool.pop()] == UNSEEN:
+                chosen[key] = None
+        return np.fromiter(chosen, np.intp)
 
 
-@dataclass(frozen=True)
-class Policy:
-    choose: Callable[[Keys, Iterator[int], int, Random], list[int]]
-    replays: bool
-
-
-POLICIES = {
-    "reservoir": Policy(reservoir, replays=True),
-    "fifo": Policy(fifo, replays=False),
-    "firo": Policy(firo, replays=False),
-}
+POLICIES: dict[str, type[Policy]] = {"reservoir": Reservoir, "fifo": Fifo, "firo": Firo}

@@ -137,5 +137,5 @@ def _load(holdings: Holdings, row: _Row, entry: _Entry) -> None:
         holdings.arena.memory[offset : offset + frames.nbytes] = frames.data.cast("B")
         holdings.append(run, offset, size, len(block))
     holdings.finish(run)
-    keys = np.concatenate([block.keys for block in chain(run.front)])
-    holdings.see(keys[row.seen[first - row.first :]].tolist())
+    keys = np.concatenate([block.key + np.arange(block.windows) for block in chain(run.front)])
+    holdings.see(keys[row.seen[first - row.first :]])

@@ -18,6 +18,7 @@ from time import monotonic
 import numpy as np
 
 from ogas_hpc.buffer.holdings import Block, Holdings, Run, chain, frame_size
+from ogas_hpc.buffer.keys import SEEN
 from ogas_hpc.domain import Array, State
 from ogas_hpc.store.shards import ShardWriter
 
@@ -44,25 +45,25 @@ class Saver:
         with self._lock:
             runs = self._holdings.runs.values()
             fronts = [run.front for run in runs if run.finished and run.front]
-            places, border = np.array(self._holdings.keys.places), self._holdings.keys.seen
-        fronts = [front for front in fronts if front.keys]
+            states = self._holdings.keys.states.tobytes()
+        fronts = [front for front in fronts if front.windows]
         self._wait(deadline)
         if not self._writing and (due := _due(fronts)):
             self._writing[self._executor.submit(self._write, folder / name, due)] = name
             self._wait(deadline)
-        rows, keys, shards = [], bytearray(), set(self._writing.values())
+        rows, held, shards = [], bytearray(), set(self._writing.values())
         for front in fronts:
             run, shard, windows = front.run, front.run.shard, 0
             for block in chain(front):
-                keys += block.keys
-                windows += len(block.keys)
+                held += states[block.key : block.key + block.windows]
+                windows += block.windows
             names = run.attempt.simulation, run.attempt.number, run.tag
             rows.append((*names, front.first, run.frames, windows, shard is not None))
             if shard:
                 shards.add(shard)
         return {
             "attempts": np.array(rows, np.int64).reshape(-1, 7),
-            "seen": places[np.frombuffer(keys, np.int32)] < border,
+            "seen": np.frombuffer(held, np.uint8) == SEEN,
             "shards": sorted(shards),
         }
 
