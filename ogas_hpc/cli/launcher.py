@@ -10,6 +10,7 @@ from ogas_hpc import pdes
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.cli.common import print_columns, shown
 from ogas_hpc.config import Campaign, read_campaign, relocate, revise
+from ogas_hpc.coordinator.held_out import check_shared_set
 from ogas_hpc.coordinator.overview import cancel, overview
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.schedulers import Planned, choose_scheduler, launch, plan
@@ -82,7 +83,9 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
 def _checked(campaign: Campaign, file: Path) -> Campaign:
     """Add the checks that need to know the problem or the machine."""
     try:
-        check_buffer(campaign, pdes.describe(campaign))
+        problem = pdes.describe(campaign)
+        check_buffer(campaign, problem)
+        check_shared_set(campaign, problem)
         return choose_scheduler(campaign)
     except CampaignError as error:
         error.file = error.file or file

@@ -1,20 +1,14 @@
 """Which simulation comes next, training or held-out, and what became of the others."""
 
-import hashlib
 import logging
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection
 
-import msgspec
-
-from ogas_hpc.config.references import is_reference, split_reference
+from ogas_hpc.coordinator.held_out import held_out_sets
 from ogas_hpc.coordinator.ledger import Event, Ledger, Reopen, Retry, Start
 from ogas_hpc.coordinator.pace import Limiter
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.domain import (
     TRAINING,
-    Array,
     Assignment,
     CampaignError,
     Counts,
@@ -23,10 +17,8 @@ from ogas_hpc.domain import (
     SimulationRecord,
     State,
 )
-from ogas_hpc.domain.messages import Drop, Outcome
-from ogas_hpc.samplers import Design, constraint
-from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
-from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.domain.messages import Drop, Outcome, Progress
+from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.simulations import SimulationLog, read_log
 
 log = logging.getLogger(__name__)
@@ -35,14 +27,6 @@ _HOPELESS = 20
 """Failures without one success, after which the solver is taken to be broken."""
 _HELD_OUT_HASTE = 5
 """Held-out sets are complete once this share, inverted, of training has been handed out."""
-
-
-@dataclass
-class HeldOutSet:
-    ledger: Ledger
-    store: HeldOut
-    unit: Callable[[int], Array] | None
-    """The point of each simulation, once the points are known."""
 
 
 class Agenda:
@@ -54,7 +38,7 @@ class Agenda:
         saved: State | None,
         step: int,
     ) -> None:
-        self._directory, self._problem, self._steering = directory, problem, steering
+        self._directory, self._steering = directory, steering
         campaign = self._campaign = directory.campaign
         budget = campaign.budget
         self.training = Ledger(TRAINING, budget.simulations, campaign.problem.max_attempts)
@@ -66,13 +50,7 @@ class Agenda:
             same_budget = list(saved["budget"]) == [budget.simulations, budget.steps]
             start = tuple(saved["start"]) if same_budget else (self.training.ended, step)
         self.limiter = Limiter(budget.simulations, budget.steps, campaign.slack, start)
-        self.held_out: dict[str, HeldOutSet] = {}
-        validation = campaign.validation
-        if validation.simulations:
-            design = Design(problem.space, validation.seed, "halton", constraint(campaign))
-            self._open(VALIDATION, validation.simulations, design.unit)
-        if validation.generated:
-            self._open(GENERATED, validation.generated, None)
+        self.held_out = held_out_sets(directory, problem)
 
     @property
     def ledgers(self) -> list[Ledger]:
@@ -81,6 +59,14 @@ class Agenda:
     @property
     def complete(self) -> bool:
         return all(ledger.complete for ledger in self.ledgers)
+
+    @property
+    def step_limit(self) -> int:
+        return self.limiter.step_limit(self.training.ended)
+
+    def holds_back(self, progress: Progress) -> bool:
+        """Whether training needs more simulations before its next step."""
+        return progress.starving or progress.step >= self.step_limit
 
     def take(self, step: int, starving: bool) -> list[Assignment]:
         """Hand out one worker's batch, or nothing while solvers must wait."""
@@ -170,30 +156,6 @@ class Agenda:
                 key="problem.solver",
             )
 
-    def _open(self, name: str, count: int, unit: Callable[[int], Array] | None) -> None:
-        store = HeldOut(self._directory.held_out(name))
-        store.claim(self._fingerprint(name))
-        ledger = Ledger(name, count, self._campaign.problem.max_attempts, *store.ended())
-        self.held_out[name] = HeldOutSet(ledger, store, unit)
-
-    def _fingerprint(self, name: str) -> State:
-        """What must agree for two campaigns to share a held-out set."""
-        settings, validation = self._campaign.problem, self._campaign.validation
-        fingerprint = {
-            "space": msgspec.json.encode(self._problem.space).decode(),
-            "kind": settings.kind,
-            "seed": validation.seed,
-            "frames": validation.frames,
-        }
-        if not is_reference(settings.solver):
-            fingerprint |= {"solver": settings.solver, "shape": str(self._problem.shape)}
-        if name == VALIDATION and validation.directory:
-            for key in ("solver", "constraint"):
-                if is_reference(reference := getattr(settings, key) or ""):
-                    file, function = split_reference(reference)
-                    fingerprint[key] = f"{function} in {_digest(file)}"
-        return fingerprint
-
 
 def counts(ledgers: Collection[Ledger]) -> Counts:
     return Counts(
@@ -202,7 +164,3 @@ def counts(ledgers: Collection[Ledger]) -> Counts:
         running=sum(ledger.running for ledger in ledgers),
         budget=sum(ledger.budget for ledger in ledgers),
     )
-
-
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]

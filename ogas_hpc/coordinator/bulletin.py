@@ -112,7 +112,6 @@ class Bulletin:
             return f"no solver is running; {queued} wait in the queue. {watch.trouble}".strip()
         if crew.progress.step >= self._steps:
             return "training is over; the held-out sets are being completed and evaluated"
-        limit = agenda.limiter.step_limit(agenda.training.ended)
-        if crew.progress.starving or crew.progress.step >= limit:
+        if agenda.holds_back(crew.progress):
             return f"training waits for simulations; {counts(agenda.ledgers).running} are running"
         return "the trainer is busy with a long step or an evaluation"

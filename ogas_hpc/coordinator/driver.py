@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import time
-from collections import Counter
 from functools import partial
 
 from msgspec import structs
@@ -16,6 +15,7 @@ from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.endings import Ending
 from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
+from ogas_hpc.coordinator.limits import Limits
 from ogas_hpc.coordinator.overview import dismiss
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.domain import Address, CampaignError, Endpoint
@@ -28,6 +28,7 @@ from ogas_hpc.transport import Closed, Hub, Peer, listen_hosts
 log = logging.getLogger(__name__)
 
 _TICK = 0.05
+_FAREWELL_SECONDS = 2.5
 _REPLACEABLE = ("worker", "sampler")
 
 
@@ -55,17 +56,19 @@ class Coordinator:
         self._bulletin = Bulletin(
             directory, journal, self.crew, self._agenda, self._dispatcher, self._steering
         )
+        now = time.monotonic()
+        self._limits = Limits(
+            directory, self.crew, self._agenda, self._dispatcher, self._watch, now
+        )
         ledger = self._agenda.training
         self._restore = m.Restore(self._checkpoint, ledger.next_id, ledger.unfinished)
 
         self._peers: dict[Peer, m.Hello] = {}
         self._warned: set[Peer] = set()
         self._told: dict[type, object] = {}
-        self._flushed: Counter[str] = Counter()
-        self._flushing: set[str] = set()
         self._asked_to_generate: Peer | None = None
         self._ending: Ending | None = None
-        self._started = self._last_worker = self._stopping = time.monotonic()
+        self._stopping = now
 
         bind, hosts = listen_hosts(campaign.cluster)
         self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)
@@ -87,9 +90,21 @@ class Coordinator:
         with contextlib.suppress(CampaignError):
             self._watch.background.settle(wait=True)
         assert self._ending
+        if self._ending.kind == "finished":
+            self._send_off()
         if self._ending.kind == "terminated" and self._directory.cancel_request.exists():
             return Ending("cancelled", f"trainer job {self._journal.job} was cancelled")
         return self._ending
+
+    def _send_off(self) -> None:
+        """Let the other jobs end by themselves, so that the scheduler records no cancellation."""
+        leaving = {peer for peer, hello in self._peers.items() if hello.kind in _REPLACEABLE}
+        for peer in leaving:
+            peer.send(m.Quit())
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while leaving and time.monotonic() < deadline:
+            leaving -= {peer for peer, last in self.hub.poll(_TICK) if isinstance(last, Closed)}
+            time.sleep(0 if leaving else _FAREWELL_SECONDS / 5)
 
     def _hear(self, peer: Peer, report: m.Report | Closed, now: float) -> None:
         if isinstance(report, m.Hello):
@@ -141,7 +156,7 @@ class Coordinator:
             case m.Filled(fill):
                 self.crew.fills[hello.index] = fill
             case m.Flush(name):
-                self._flushed[name] += 1
+                self._agenda.held_out[name].flushed += 1
             case m.Snapshot() | m.Saved():
                 self._commits.take(report)
             case m.Proposed():
@@ -182,13 +197,17 @@ class Coordinator:
         try:
             self._direct_crew()
             self._commits.tick(now)
-            if self._bulletin.tick(now, self._watch):
-                self._check_limits(now)
+            if self._bulletin.tick(now, self._watch) and (ending := self._limits.reached(now)):
+                self._stop(ending)
             if self._ending:
+                if now - self._stopping > self._campaign.cluster.patience:
+                    raise Broken("the last checkpoint takes longer than cluster.patience")
                 return
             self._dispatcher.hand_out()
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
             self._complete_held_out()
+            tasks = 0 if self._agenda.complete else self._campaign.cluster.solvers.tasks
+            self._watch.fleet.wanted["solvers"] = tasks
             self._watch.tick(now)
             if self._is_finished():
                 self._stop(Ending("finished"))
@@ -204,12 +223,13 @@ class Coordinator:
         if m.Begin not in self._told:
             problem = structs.replace(self._problem, shape=self._journal.shape)
             self._tell("rank", m.Begin(problem, self._checkpoint, self.crew.rendezvous))
-        on_disk = self._flushed[VALIDATION] == self.crew.nodes
-        held_out = self._agenda.held_out[VALIDATION].ledger.done if on_disk else None
-        limit = self._agenda.limiter.step_limit(ledger.ended)
-        self._tell("rank", m.Pace(limit, ledger.complete, held_out))
+        self._tell("rank", m.Pace(self._agenda.step_limit, ledger.complete, self._validated_on()))
         if self._ending:
             self._tell("rank", m.TakeSnapshot(stop=True))
+
+    def _validated_on(self) -> int:
+        validation = self._agenda.held_out.get(VALIDATION)
+        return validation.ledger.done if validation and validation.on_disk else 0
 
     def _tell(self, kind: str, command: m.Command) -> None:
         """Send a command, unless it is what was last said."""
@@ -220,8 +240,8 @@ class Coordinator:
     def _complete_held_out(self) -> None:
         for name, held in self._agenda.held_out.items():
             if held.ledger.complete:
-                if self.crew.serving and name not in self._flushing:
-                    self._flushing.add(name)
+                if self.crew.serving and not held.flushing:
+                    held.flushing = True
                     held.store.flush()
                     self.crew.tell("buffer", m.Flush(name))
             elif not held.unit and self.crew.progress.step >= self._campaign.budget.steps:
@@ -229,44 +249,17 @@ class Coordinator:
                 if sampler and sampler is not self._asked_to_generate:
                     self._asked_to_generate = sampler
                     sampler.send(m.Generate(held.ledger.budget))
-        if self._agenda.complete:
-            self._watch.fleet.wanted["solvers"] = 0
-        elif self.crew.serving:
-            self._watch.fleet.wanted["solvers"] = self._campaign.cluster.solvers.tasks
 
     def _is_finished(self) -> bool:
-        steps, sets = self._campaign.budget.steps, self._agenda.held_out
-        evaluation = self._bulletin.evaluation
+        steps, evaluation = self._campaign.budget.steps, self._bulletin.evaluation
         evaluated = evaluation is not None and evaluation.step >= steps
         return (
             self.crew.serving
             and self.crew.progress.step >= steps
             and self._agenda.complete
-            and all(self._flushed[name] == self.crew.nodes for name in sets)
-            and (evaluated or VALIDATION not in sets or not sets[VALIDATION].ledger.done)
+            and all(held.on_disk for held in self._agenda.held_out.values())
+            and (evaluated or not self._validated_on())
         )
-
-    def _check_limits(self, now: float) -> None:
-        cluster = self._campaign.cluster
-        if self._directory.cancel_request.exists():
-            self._stop(Ending("cancelled", "cancelled on request"))
-        for key, spent in zip(("cpu", "gpu"), self._watch.hours(now), strict=True):
-            limit = getattr(cluster, f"max_{key}_hours")
-            if limit and spent >= limit:
-                reason = f"cluster.max_{key}_hours = {limit:g} is spent; resume with a higher one"
-                self._stop(Ending("interrupted", reason))
-        if now - self._started > cluster.patience and (absent := self.crew.absent()):
-            raise Broken(f"no word from {', '.join(absent)}", whole_job=True)
-        if self._ending and now - self._stopping > cluster.patience:
-            raise Broken("the last checkpoint takes longer than cluster.patience")
-        progress, agenda = self.crew.progress, self._agenda
-        limit = agenda.limiter.step_limit(agenda.training.ended)
-        training = progress.step < limit and not progress.starving
-        if self._dispatcher.workers or agenda.complete or training:
-            self._last_worker = now
-        elif now - self._last_worker > cluster.patience:
-            reason = f"no solver came within cluster.patience. {self._watch.trouble}".strip()
-            self._stop(Ending("no solvers", reason))
 
     def _heed(self, notice: m.Notice) -> None:
         if notice == "terminated":

@@ -70,7 +70,8 @@ class Fleet:
                 if wanted and self._failures[role] > self._cluster.max_restarts * wanted:
                     changes.hopeless = job
             living.sort(key=lambda job: (job.id not in self._links, job.state == "pending"))
-            surplus = [job.id for job in living[wanted:]]
+            # When none is wanted, those that run are told so, and end by themselves.
+            surplus = [job.id for job in living[wanted:] if wanted or job.state == "pending"]
             self._settled.update(surplus)
             changes.cancel += surplus
             if len(living) < wanted:

@@ -137,7 +137,7 @@ class Pace(Message):
     limit: int = 0
     """The step at which training waits for more simulations."""
     inputs_ended: bool = False
-    held_out: int | None = None
+    held_out: int = 0
     """Validation simulations on disk, once the set is complete."""
 
 

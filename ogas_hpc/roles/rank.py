@@ -13,6 +13,7 @@ if __name__ == "__main__":
 
 import torch
 import torch.distributed as dist
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from ogas_hpc.buffer import BatchReader
 from ogas_hpc.config import Campaign
@@ -64,7 +65,7 @@ def _meet(campaign: Campaign, link: Link, rank: int, device: torch.device) -> Be
         timeout = timedelta(seconds=max(cluster.patience, 3600))
         host, port = begin.rendezvous.hosts[0], begin.rendezvous.port
         descriptor = listener.detach() if listener else None
-        store = dist.TCPStore(host, port, ranks, rank == 0, timeout, master_listen_fd=descriptor)
+        store = TCPStore(host, port, ranks, rank == 0, timeout, master_listen_fd=descriptor)
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface_of(hosts[0]))
         if cluster.interface or cluster.scheduler == "local":
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface_of(hosts[0]))

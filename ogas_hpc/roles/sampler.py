@@ -33,14 +33,15 @@ def run(directory: CampaignDirectory, notices: Notices) -> int:
         service = _Service(directory, link, credentials, hello)
         try:
             service.serve(notices)
+            break
         except LinkClosed as error:
             log.warning("the sampler lost the coordinator: %s", error)
         except Exception as error:
             link.send(fault_of(error))
             return 1
         finally:
-            link.close()
             service.close_tunnel()
+            link.close()
     requeue_if_warned(directory, notices)
     return 0
 
@@ -66,6 +67,8 @@ class _Service:
         generation, busy = None, False
         while not notices.latest:
             for command in self._commands(0 if busy else _WAIT):
+                if isinstance(command, m.Quit):
+                    return
                 self._obey(sampler, command)
             busy = sampler.learn()
             if sampler.generation != generation and self._count:

@@ -20,7 +20,8 @@ _GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 def run(directory: CampaignDirectory, notices: Notices) -> int:
-    count = directory.campaign.cluster.solvers.workers_per_task
+    resources = directory.campaign.cluster.solvers
+    count = resources.task_cpus // resources.cpus
     with ThreadPoolExecutor(count) as threads:
         statuses = list(threads.map(partial(_work, directory, notices), range(count)))
     requeue_if_warned(directory, notices)
@@ -53,7 +54,7 @@ def _work(directory: CampaignDirectory, notices: Notices, slot: int) -> int:
 def _share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str, str]]:
     """One worker's cores, and the variables that keep its solver to them and to its GPUs."""
     resources = directory.campaign.cluster.solvers
-    count, cpus, gpus = resources.workers_per_task, resources.cpus, resources.gpus
+    count, cpus = resources.task_cpus // resources.cpus, resources.cpus
     cores = sorted(os.sched_getaffinity(os.getpid()))
     environment = {name: str(cpus) for name in _THREADS if name not in os.environ}
     # Locally, tasks have no cores of their own to divide.
@@ -61,6 +62,7 @@ def _share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str,
         each = len(cores) // count
         cores = cores[slot * each : (slot + 1) * each]
     for name in _GPUS:
-        if gpus and len(visible := os.environ.get(name, "").split(",")) >= count * gpus > 1:
-            environment[name] = ",".join(visible[slot * gpus : (slot + 1) * gpus])
+        if resources.gpus and (visible := os.environ.get(name)):
+            gpus = visible.split(",")
+            environment[name] = ",".join(gpus[slot % len(gpus) :: count])
     return set(cores), environment
