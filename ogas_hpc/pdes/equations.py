@@ -31,6 +31,12 @@ class PDE(ABC):
     def length(self) -> Any:
         return 1.0
 
+    @classmethod
+    def highest_mode(cls, points: int) -> int:
+        dealiased = math.floor(cls.dealias * points / 2 - 1 + 1e-9)
+        # A coarse grid cannot spare modes. It keeps them, and products are taken on a finer one.
+        return max(dealiased, min(31 if cls.dimensions == 1 else 15, (points - 1) // 2))
+
     @abstractmethod
     def linear(self) -> Spectrum: ...
 
@@ -42,9 +48,9 @@ class PDE(ABC):
         return 1
 
     @staticmethod
-    def enough_points(coefficient: float) -> float:
-        """Optional: points per axis past which a grid only adds modes that are damped away."""
-        return math.inf
+    def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
+        """Optional: fewer points and a lower highest mode, where they give the same result."""
+        return points, highest
 
 
 class KdV(PDE):
@@ -74,12 +80,14 @@ class KuramotoSivashinsky(PDE):
         return sum(self.growth * k**2 - self.damping * k**4 for k in self.k)
 
     def nonlinear(self, u_hat: Spectrum) -> Spectrum:
-        squares = [self.grid.to_physical(slope * u_hat) ** 2 for slope in self._gradient]
-        return self._without_mean * self.grid.to_spectral(sum(squares[1:], squares[0]))
+        squares = self.grid.to_physical(self._gradient * u_hat)
+        squares *= squares
+        total = squares[:, :1] + squares[:, 1:] if self.dimensions == 2 else squares
+        return self._without_mean * self.grid.to_spectral(total)
 
     @cached_property
-    def _gradient(self) -> list[Spectrum]:
-        return [self.grid.constant(1j * k) for k in self.k]
+    def _gradient(self) -> Spectrum:
+        return self.grid.constant(1j * self.grid.xp.concatenate(self.k, axis=1))
 
     @cached_property
     def _without_mean(self) -> Spectrum:
@@ -97,7 +105,7 @@ class KS2D(KuramotoSivashinsky):
     dimensions = 2
     frame_step = 0.5
     growth = damping = strength = 1.0
-    order, tolerance = 3, 1e-2
+    order, tolerance = 3, 6e-3
 
     @property
     def length(self) -> Any:
@@ -107,8 +115,11 @@ class KS2D(KuramotoSivashinsky):
         return 4
 
     @staticmethod
-    def enough_points(coefficient: float) -> float:
-        return 2.2 * coefficient + 16
+    def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
+        # Past wavenumber 3.2 in the state, and 4.2 in products, damping leaves next to nothing.
+        waves = max(5 * math.ceil(coefficient / 5), 20) / (2 * math.pi)
+        highest = min(highest, math.ceil(3.2 * waves))
+        return min(points, highest + math.ceil(4.2 * waves)), highest
 
 
 class GrayScott(PDE):

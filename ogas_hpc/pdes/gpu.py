@@ -32,19 +32,26 @@ class TorchGrid(Grid):
     def numpy(self, values: Any) -> Array:
         return np.asarray(values.cpu())
 
-    def accelerate(self, term: Term, example: Spectrum) -> Term:
-        """Record the term's kernels as one CUDA graph: launching them costs more than they do."""
-        if self._device.type != "cuda":
-            return term
-        given, graph = example.clone(), torch.cuda.CUDAGraph()
-        with torch.cuda.device(self._device):
-            term(given)  # Constants and FFT plans cannot be made while recording.
-            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="relaxed"):
-                result = term(given)
+    def accelerate(self, term: Term) -> Term:
+        return _Recorded(term) if self._device.type == "cuda" else term
 
-        def replay(spectrum: Spectrum) -> Spectrum:
-            given.copy_(spectrum)
-            graph.replay()
-            return result.clone()
 
-        return replay
+class _Recorded:
+    """Replays a term's kernels as one CUDA graph: launching them costs more than running them."""
+
+    def __init__(self, term: Term) -> None:
+        self._term, self._graph = term, torch.cuda.CUDAGraph()
+        self._given: Spectrum = None
+
+    def __call__(self, spectrum: Spectrum) -> Spectrum:
+        if self._given is None:
+            self._record(spectrum.clone())
+        self._given.copy_(spectrum)
+        self._graph.replay()
+        return self._result.clone()
+
+    def _record(self, given: Spectrum) -> None:
+        with torch.cuda.device(given.device):
+            self._term(given)  # Constants and FFT plans cannot be made while recording.
+            with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
+                self._given, self._result = given, self._term(given)

@@ -18,7 +18,7 @@ Term: TypeAlias = Callable[[Spectrum], Spectrum]
 
 
 class Grid(ABC):
-    """Spectra hold only the modes |m| <= `highest`, so dealiasing saves work instead of adding it."""
+    """Spectra hold only the modes |m| <= `highest`, so dealiasing saves work."""
 
     xp: Any = np
     """The array library."""
@@ -49,7 +49,7 @@ class Grid(ABC):
         """Prepare a factor of spectra: products of like types are the quickest."""
         return self.xp.asarray(values, dtype=self.xp.complex64)
 
-    def accelerate(self, term: Term, example: Spectrum) -> Term:
+    def accelerate(self, term: Term) -> Term:
         return term
 
     def _padded(self, spectrum: Spectrum, zeros: Spectrum) -> Spectrum:

@@ -1,6 +1,7 @@
 """A built-in solver: NumPy in, NumPy out, whatever the device."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import islice
@@ -18,16 +19,18 @@ from ogas_hpc.pdes.suite import BuiltIn, look_up
 
 Coefficients = tuple[float, ...]
 
+_MATRIX_POINTS = {1: 256, 2: 112}
+"""By dimensions: the largest grid on which matrices beat FFTs."""
+_BATCH_VALUES = 32_768
+"""Larger batches leave a core's cache, and then run slower than their parts."""
+
+_thread_pools = cache(ThreadpoolController)
+
 
 def make(name: str, grid: int | None = None, device: str = "cpu", threads: int = 1) -> "Solver":
     """Return a built-in solver with `grid` points per axis."""
     problem = look_up(name)
     return Solver(problem, problem.points(grid), device, threads)
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
 
 
 def one_blas_thread() -> Any:
@@ -36,14 +39,12 @@ def one_blas_thread() -> Any:
 
 
 class Solver:
-    def __init__(
-        self, problem: BuiltIn, points: int, device: str = "cpu", threads: int = 1
-    ) -> None:
+    def __init__(self, problem: BuiltIn, points: int, device: str = "cpu", threads: int = 1):
         self.problem, self.points, self.device, self.threads = problem, points, str(device), threads
-        self.shape = problem.shape(points)
+        self.shape, self.highest = problem.shape(points), problem.pde.highest_mode(points)
         self._grid = lru_cache(maxsize=16)(self._build_grid)
-        self._stepper = lru_cache(maxsize=4)(self._build_stepper)
-        self._fine_rates = lru_cache(maxsize=4)(self._build_fine_rates)
+        self._stepper = lru_cache(maxsize=2)(self._build_stepper)
+        self._fine_decay = lru_cache(maxsize=2)(self._build_fine_decay)
 
     def initial(self, point: Point) -> Array:
         """The initial condition, before any warm-up."""
@@ -62,39 +63,49 @@ class Solver:
         return later.reshape(np.shape(state))
 
     def simulate(self, points: Sequence[Point], frames: int) -> Iterator[Array]:
-        """Warm up, then yield each frame of all points as one array."""
-        name = self.problem.coefficient
+        """Warm up, then yield each frame of all the points as one array."""
+        coefficient = self.problem.coefficient
         states, coefficients = self._check(
             [self.initial(point) for point in points],
-            [point[name] for point in points] if name else None,
+            [point[coefficient.name] for point in points] if coefficient else None,
         )
         return islice(self._frames(states, coefficients, self.problem.warm_up), frames)
 
-    def _check(self, state: ArrayLike, coefficient: ArrayLike | None) -> tuple[Array, Coefficients]:
-        states, name = np.array(state, np.float32, order="C"), self.problem.coefficient
-        if states.shape[-len(self.shape) :] != self.shape:
+    def _check(self, state: ArrayLike, given: ArrayLike | None) -> tuple[Array, Coefficients]:
+        states, coefficient = np.array(state, np.float32, order="C"), self.problem.coefficient
+        if states.shape[-len(self.shape) :] != self.shape or not states.size:
             raise ValueError(f"a state has shape {self.shape}, but this one has {states.shape}")
         states = states.reshape(-1, *self.shape)
-        if not name:
+        if not coefficient:
             return states, (0.0,) * len(states)
-        values = np.asarray(coefficient, float).ravel()
-        if len(values) not in (1, len(states)) or not (values > 0).all():
-            raise ValueError(f"give a positive {name}, or one for each state, not {coefficient}")
-        return states, tuple(np.broadcast_to(values, len(states)).tolist())
+        values = np.asarray(given, float).ravel().tolist()
+        if len(values) not in (1, len(states)) or not all(0 < one < math.inf for one in values):
+            raise ValueError(f"give a positive {coefficient.name}, or one each, not {given}")
+        return states, tuple(values * (len(states) // len(values)))
 
     def _frames(self, states: Array, coefficients: Coefficients, first: int) -> Iterator[Array]:
         if not first:
             yield states
-        # On a CPU, 2D simulations run apart: each then fits the cache and waits for no other.
-        size = 1 if self.device == "cpu" and len(self.shape) > 2 else len(states)
+        groups = list(self._groups(coefficients))
         runs = [
-            self._run(states[at : at + size], coefficients[at : at + size], max(first, 1))
-            for at in range(0, len(states), size)
+            self._run(states[rows], tuple(coefficients[row] for row in rows), max(first, 1))
+            for rows in groups
         ]
+        order = np.argsort(np.concatenate(groups))
         while True:
             with np.errstate(all="ignore"):  # A blow-up shows as values that are not finite.
-                frames = [next(run) for run in runs]
-            yield np.concatenate(frames) if len(frames) > 1 else frames[0]
+                parts = [next(run) for run in runs]
+            yield np.concatenate(parts)[order] if len(parts) > 1 else parts[0]
+
+    def _groups(self, coefficients: Coefficients) -> Iterator[list[int]]:
+        """Simulations advance together only on the grid that each would have alone."""
+        alike = defaultdict(list)
+        for row, coefficient in enumerate(coefficients):
+            alike[self._layout(coefficient)].append(row)
+        for (points, _), rows in alike.items():
+            fits = max(_BATCH_VALUES // math.prod(self.problem.shape(points)), 1)
+            size = fits if self.device == "cpu" else len(rows)
+            yield from (rows[at : at + size] for at in range(0, len(rows), size))
 
     def _run(self, states: Array, coefficients: Coefficients, first: int) -> Iterator[Array]:
         stepper = self._stepper(coefficients)
@@ -103,29 +114,33 @@ class Solver:
         for spectrum in islice(spectra, first - 1, None):
             yield grid.numpy(grid.to_physical(spectrum))
 
-    def _fine_modes(self, states: Array, coefficients: Coefficients, steps: int) -> Array:
+    def _layout(self, coefficient: float) -> tuple[int, int]:
+        """The points on which products are taken, and the highest mode that they act on."""
+        pde, highest = self.problem.pde, self.highest
+        points = max(self.points, math.floor(2 * (highest + 1) / pde.dealias))
+        if self.device == "cpu":  # A GPU gains more from one large batch.
+            points, highest = pde.economise(coefficient, points, highest)
+        # Any finer grid gives the same products, so take a size that transforms quickly.
+        while points % 4 or (points > _MATRIX_POINTS[pde.dimensions] and 30**30 % points):
+            points += 1
+        return points, highest
+
+    def _fine_modes(self, states: Array, coefficients: Coefficients, steps: int) -> Array | float:
         """Modes past the dealiasing limit feel only the linear part."""
         grid = self._grid(self.points, (self.points - 1) // 2)
-        fine, rates = self._fine_rates(coefficients)
-        factor = grid.constant(fine * grid.xp.exp(steps * rates))
         with np.errstate(all="ignore"):
-            return grid.numpy(grid.to_physical(factor * grid.to_spectral(grid.array(states))))
+            if (decay := self._fine_decay(grid, coefficients, steps)) is None:
+                return 0
+            return grid.numpy(grid.to_physical(decay * grid.to_spectral(grid.array(states))))
 
-    def _build_fine_rates(self, coefficients: Coefficients) -> tuple[Spectrum, Spectrum]:
-        grid = self._grid(self.points, (self.points - 1) // 2)
+    def _build_fine_decay(self, grid: Grid, coefficients: Coefficients, steps: int) -> Spectrum:
         pde = self._equation(grid, coefficients)
-        fine = sum(abs(modes) > self._highest(self.points) for modes in grid.modes) > 0
-        return fine, fine * pde.frame_step * pde.linear()
+        fine = sum(abs(modes) > self.highest for modes in grid.modes) > 0
+        decay = fine * grid.xp.exp(pde.linear() * fine * pde.frame_step * steps)
+        return grid.constant(decay) if abs(decay).max() > 1e-8 else None
 
     def _build_stepper(self, coefficients: Coefficients) -> Stepper:
-        points = self.points
-        if self.device == "cpu":
-            points = math.ceil(min(points, max(map(self.problem.pde.enough_points, coefficients))))
-        highest = self._highest(points)
-        # Dealiased products are the same on any finer grid, so take one that FFTs like.
-        while not self._suits_matrices(points) and 30**20 % points:
-            points += 1
-        return Stepper(self._equation(self._grid(points, highest), coefficients))
+        return Stepper(self._equation(self._grid(*self._layout(coefficients[0])), coefficients))
 
     def _build_grid(self, points: int, highest: int) -> Grid:
         dimensions = self.problem.pde.dimensions
@@ -133,16 +148,10 @@ class Solver:
             from ogas_hpc.pdes.gpu import TorchGrid
 
             return TorchGrid(points, dimensions, highest, self.device)
-        if self._suits_matrices(points):
+        if points <= _MATRIX_POINTS[dimensions]:
             return MatrixGrid(points, dimensions, highest)
         return FFTGrid(points, dimensions, highest, self.threads)
 
     def _equation(self, grid: Grid, coefficients: Coefficients) -> PDE:
         column = np.reshape(coefficients, (-1, *[1] * len(self.shape)))
         return self.problem.pde(grid, grid.array(column))
-
-    def _highest(self, points: int) -> int:
-        return math.floor(self.problem.pde.dealias * points / 2 - 1 + 1e-9)
-
-    def _suits_matrices(self, points: int) -> bool:
-        return points <= (112 if len(self.shape) > 2 else 256)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogas_hpc.pdes.equations import PDE
-from ogas_hpc.pdes.grid import Spectrum, Term
+from ogas_hpc.pdes.grid import Spectrum
 
 MOST_SUBSTEPS = 10_000
 """A simulation that needs more in one frame has blown up."""
@@ -30,13 +30,12 @@ class Stepper:
 
     def __init__(self, pde: PDE) -> None:
         self.pde, self.grid, self.order = pde, pde.grid, pde.order
-        self._nonlinear: Term = pde.nonlinear
+        self._nonlinear = self.grid.accelerate(pde.nonlinear)
         self._weights = lru_cache(maxsize=8)(self._weigh)
 
     def frames(self, u: Spectrum) -> Iterator[Spectrum]:
         """Yield the later frames. One whose error is too large is redone with more substeps."""
         pde, history = self.pde, None
-        self._nonlinear = self.grid.accelerate(pde.nonlinear, u)
         wanted = [self.order if math.isfinite(norm) else math.inf for norm in self._norms(u)]
         while True:
             wanted = np.maximum(wanted, pde.least_substeps(u)).tolist()
@@ -116,6 +115,10 @@ class Stepper:
             moments.append(xp.where(small, series, (max(n - 1, 1) * moments[-1] - 1) / divisor))
         lagrange = np.linalg.inv(np.vander(-np.arange(self.order), increasing=True)).T.tolist()
         weights = [step * _combine(polynomial, moments[1:]) for polynomial in lagrange]
+        # In strongly damped modes the highest difference adds only instability: fade it out.
+        faded = weights[-1] * z.real**2 / (4 + z.real**2)
+        for age in range(self.order):
+            weights[-1 - age] -= (-1) ** age * math.comb(self.order - 1, age) * faded
         return [self.grid.constant(weight) for weight in (moments[0], *weights)]
 
     def _resample(self, terms: list[Spectrum], ages: Any) -> list[Spectrum]:

@@ -2,21 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ogas_hpc.config.base import suggest
 from ogas_hpc.domain import CampaignError, Parameter, Real, Shape
-from ogas_hpc.pdes import equations, initial
+from ogas_hpc.pdes.equations import KS1D, KS2D, PDE, GrayScott, KdV, Kolmogorov
+from ogas_hpc.pdes.initial import BLOBS, FOURIER, Family, sines
 
 PAPER_GRID = 256
+MOST_POINTS = 8192**2
+
+
+class Coefficient(NamedTuple):
+    name: str
+    span: Callable[[float], tuple[float, float]]
+    """The range that a grid resolves, given its modes as a share of the paper's (at most 1)."""
 
 
 @dataclass(frozen=True)
 class BuiltIn:
-    pde: type[equations.PDE]
-    initial: initial.Family
-    coefficient: str | None = None
-    coefficient_range: Callable[[float], tuple[float, float]] | None = None
-    """Takes the grid as a share of the paper's, at most 1."""
+    pde: type[PDE]
+    initial: Family
+    coefficient: Coefficient | None = None
     warm_up: int = 0
     grid: int = 64
     least_grid: int = 16
@@ -24,42 +31,44 @@ class BuiltIn:
     held_out_frames: int = 51
 
     def points(self, grid: int | None) -> int:
-        if grid is not None and grid < self.least_grid:
+        if grid is None:
+            return self.grid
+        most = round(MOST_POINTS ** (1 / self.pde.dimensions))
+        if not self.least_grid <= grid <= most:
             raise CampaignError(
-                f"{grid} points per axis cannot resolve this problem",
-                f"raise it to {self.least_grid} or more",
+                f"{grid} points per axis are too {'many' if grid > most else 'few'} for this solver",
+                f"choose from {self.least_grid} to {most}, or leave it out for {self.grid}",
                 key="problem.grid",
             )
-        return grid or self.grid
+        return grid
 
-    def shape(self, grid: int) -> Shape:
-        return (len(self.pde.fields), *[grid] * self.pde.dimensions)
+    def shape(self, points: int) -> Shape:
+        return (len(self.pde.fields), *[points] * self.pde.dimensions)
 
-    def parameters(self, grid: int) -> dict[str, Parameter]:
-        if not (self.coefficient and self.coefficient_range):
+    def parameters(self, points: int) -> dict[str, Parameter]:
+        if not self.coefficient:
             return dict(self.initial.parameters)
-        low, high = (
-            float(f"{end:.3g}") for end in self.coefficient_range(min(grid / PAPER_GRID, 1))
-        )
-        return {self.coefficient: Real(low, high), **self.initial.parameters}
+        share = min(self.pde.highest_mode(points) / self.pde.highest_mode(PAPER_GRID), 1)
+        low, high = (float(f"{end:.3g}") for end in self.coefficient.span(share))
+        return {self.coefficient.name: Real(low, high), **self.initial.parameters}
 
 
 SUITE = {
-    "kdv1d": BuiltIn(equations.KdV, initial.sines(0.5), grid=128, frames=77, held_out_frames=77),
-    "ks1d": BuiltIn(
-        equations.KS1D, initial.sines(1), grid=128, least_grid=64, frames=77, held_out_frames=77
-    ),
+    "kdv1d": BuiltIn(KdV, sines(0.5), grid=128, frames=77, held_out_frames=77),
+    "ks1d": BuiltIn(KS1D, sines(1), grid=128, least_grid=64, frames=77, held_out_frames=77),
     "ks2d": BuiltIn(
-        equations.KS2D, initial.FOURIER, "length", lambda share: (10, 130 * share**0.8), warm_up=199
+        KS2D, FOURIER, Coefficient("length", lambda share: (10, min(168 * share, 130))), warm_up=199
     ),
     "gray_scott": BuiltIn(
-        equations.GrayScott, initial.BLOBS, "length", lambda share: (0.5, 10 * share), warm_up=49
+        GrayScott,
+        BLOBS,
+        Coefficient("length", lambda share: (0.5, max(10 * share**1.45, 0.75))),
+        warm_up=49,
     ),
     "kolmogorov": BuiltIn(
-        equations.Kolmogorov,
-        initial.FOURIER,
-        "viscosity",
-        lambda share: (0.003 / share**1.5, 0.008 / share**1.5),
+        Kolmogorov,
+        FOURIER,
+        Coefficient("viscosity", lambda share: (0.003 / share, 0.008 / share)),
         warm_up=49,
     ),
 }
@@ -69,7 +78,7 @@ def look_up(name: str) -> BuiltIn:
     if name not in SUITE:
         raise CampaignError(
             f'no built-in solver is called "{name}"',
-            f'{suggest(name, SUITE)} (or name your own as "file.py:function")',
+            f'{suggest(name, SUITE)} (your own is named as "file.py:function")',
             key="problem.solver",
         )
     return SUITE[name]
