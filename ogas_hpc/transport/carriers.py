@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ogas_hpc.processes import Child
 from ogas_hpc.transport.errors import TransportError
-from ogas_hpc.transport.frames import PIECE, Gate
+from ogas_hpc.transport.frames import PIECE, RECEIPT, Gate
 from ogas_hpc.transport.handshake import hang_up
 from ogas_hpc.transport.mpi.process import HELPER_ENVIRONMENT, ORDER, MpiProcess
 from ogas_hpc.transport.switchboard import BEATS
@@ -23,13 +23,17 @@ _IN_FLIGHT = 2
 
 
 class Carrier(ABC):
-    """Lends slots of sparse shared memory, named by their offsets, to pack frames in."""
+    """Lends slots of sparse shared memory, named by their offsets, to pack frames in.
+
+    Blocks leave their slots without a copy, so a slot is in flight until its receipt comes.
+    """
 
     def __init__(self, data: socket.socket) -> None:
         self._data = data
         self._file = os.fdopen(os.memfd_create("ogas-slots"), "r+b")
         self._file.truncate(_SLOTS * PIECE)
         self.memory = memoryview(mmap.mmap(self._file.fileno(), 0))
+        self._in_flight: deque[int | None] = deque()
         self._free = [index * PIECE for index in reversed(range(_SLOTS))]
 
     def borrow(self) -> int | None:
@@ -39,8 +43,9 @@ class Carrier(ABC):
     def give_back(self, slot: int) -> None:
         self._free.append(slot)
 
-    def announce(self, header: bytes) -> None:
-        self._data.sendall(header, socket.MSG_NOSIGNAL)
+    def announce(self, header: bytes, *, more: bool = False) -> None:
+        """With `more`, the kernel waits a moment for what follows, and the server wakes once."""
+        self._data.sendall(header, socket.MSG_NOSIGNAL | (socket.MSG_MORE if more else 0))
 
     @abstractmethod
     def send_slot(self, header: bytes, slot: int, size: int) -> None:
@@ -48,7 +53,10 @@ class Carrier(ABC):
 
     @abstractmethod
     def send(self, header: bytes, block: memoryview) -> None:
-        """Send a block that the caller may change afterwards."""
+        """Send a block that the caller may change afterwards.
+
+        Up to `PIECE` bytes go in one step, even if another thread then keeps the interpreter.
+        """
 
     def interrupt(self) -> None:
         """Make whoever waits to send fail. Any thread may call this."""
@@ -56,6 +64,14 @@ class Carrier(ABC):
 
     def close(self) -> None:
         self._file.close()
+
+    def _pace(self, slot: int | None, receipts: socket.socket) -> None:
+        self._in_flight.append(slot)
+        while len(self._in_flight) > _IN_FLIGHT:
+            if not receipts.recv(len(RECEIPT)):
+                raise TransportError("the connection ended in mid-block")
+            if (landed := self._in_flight.popleft()) is not None:
+                self.give_back(landed)
 
 
 class SocketCarrier(Carrier):
@@ -70,16 +86,19 @@ class SocketCarrier(Carrier):
         )
 
     def send_slot(self, header: bytes, slot: int, size: int) -> None:
-        self.send(header, self.memory[slot : slot + size])
-        self.give_back(slot)
+        self.announce(header, more=True)
+        sent = 0
+        while sent < size:
+            sent += os.sendfile(self._data.fileno(), self._file.fileno(), slot + sent, size - sent)
+        self._pace(slot, self._data)
 
     def send(self, header: bytes, block: memoryview) -> None:
-        # One call, so that the server never holds room for a block that waits for our next turn.
         sent = self._data.sendmsg([header, block], [], socket.MSG_NOSIGNAL) - len(header)
         if sent < 0:
             self.announce(header[sent:])
         if sent < len(block):
             self._data.sendall(block[max(sent, 0) :], socket.MSG_NOSIGNAL)
+        self._pace(None, self._data)
 
     def close(self) -> None:
         self._pulse.kill()
@@ -97,7 +116,6 @@ class MpiCarrier(Carrier):
         lost: Callable[[str], None],
     ) -> None:
         super().__init__(data)
-        self._in_flight: deque[int] = deque()
         shared = [self._file.fileno(), control.fileno()]
         self._courier = MpiProcess("courier", cluster, data.getsockname()[0], shared, lost)
 
@@ -113,11 +131,7 @@ class MpiCarrier(Carrier):
         self._courier.channel.send(ORDER.pack(slot, size), socket.MSG_NOSIGNAL)
         if header:
             self.announce(header)
-        self._in_flight.append(slot)
-        while len(self._in_flight) > _IN_FLIGHT:
-            if not self._courier.channel.recv(1):
-                raise TransportError(self._courier.kill())
-            self.give_back(self._in_flight.popleft())
+        self._pace(slot, self._courier.channel)
 
     def send(self, header: bytes, block: memoryview) -> None:
         for start in range(0, len(block), PIECE):

@@ -51,6 +51,10 @@ HEADER = struct.Struct("<BQI")
 """On the data connection: a kind, a stream and a count."""
 
 
+RECEIPT = b"."
+"""Says that a block, or an MPI message, has landed."""
+
+
 class Kind(IntEnum):
     OPEN = 1
     """`count` bytes of an `Opening` follow."""

@@ -68,7 +68,7 @@ class FrameSender:
             stream = Stream(self, next(self._numbers), tuple(shape))
             self._streams[stream._number] = stream
             try:
-                self._carrier.announce(stream._header(Kind.OPEN, len(opening)) + opening)
+                self._carrier.announce(stream._header(Kind.OPEN, len(opening)) + opening, more=True)
             except OSError as error:
                 self._fail(error)
         return stream
@@ -121,7 +121,7 @@ class FrameSender:
             try:
                 for stream in list(self._streams.values()):
                     if stream._frames and time.monotonic() - stream._since > _LINGER:
-                        stream._flush()
+                        stream._flush_by_copy()
             except OSError as error:
                 self._end(str(error))
 
@@ -180,6 +180,8 @@ class Stream:
                     whole = np.ascontiguousarray(frame, np.float32).data.cast("B")
                     self._sender._carrier.send(self._header(Kind.BLOCK, 1), whole)
                     return
+                if not self._frames:
+                    self._since = time.monotonic()
                 self._block[self._frames] = frame
                 self._frames += 1
                 if self._frames == self._capacity:
@@ -227,11 +229,18 @@ class Stream:
             return False
         shape = (self._capacity, *self._shape)
         self._block = np.ndarray(shape, np.float32, carrier.memory, self._slot)
-        self._since = time.monotonic()
         return True
 
     def _flush(self) -> None:
         slot, frames, self._slot, self._frames = self._slot, self._frames, None, 0
-        if slot is not None:
+        if slot is not None and not frames:
+            self._sender._carrier.give_back(slot)
+        elif slot is not None:
             header = self._header(Kind.BLOCK, frames)
             self._sender._carrier.send_slot(header, slot, frames * self._frame_bytes)
+
+    def _flush_by_copy(self) -> None:
+        """For the background thread: room made for a block must not wait for its next turn."""
+        block = self._block[: self._frames].data.cast("B")
+        self._sender._carrier.send(self._header(Kind.BLOCK, self._frames), block)
+        self._frames = 0

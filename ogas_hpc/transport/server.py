@@ -17,6 +17,7 @@ from ogas_hpc.transport.frames import (
     MAX_FRAME,
     MAX_OPENING,
     PIECE,
+    RECEIPT,
     Ended,
     Goodbye,
     Hello,
@@ -99,7 +100,8 @@ class _Session:
         self.block_bytes = min(sink.block_bytes, PIECE)
         self._sink, self._peer, self._gateways = sink, peer, gateways
         self._streams: dict[int, _Stream] = {}
-        self._data: socket.socket | None = None
+        self._data: socket.socket
+        self._running = False
         self._lane: Lane | None = None
         self._reason = ""
 
@@ -108,11 +110,11 @@ class _Session:
         self._reason = self._reason or reason
         self._peer.send(Goodbye(reason))
         self._peer.close()
-        if self._data:
+        if self._running:
             hang_up(self._data)
 
     def run(self, data: socket.socket) -> None:
-        self._data = data
+        self._data, self._running = data, True
         header = memoryview(bytearray(HEADER.size))
         try:
             if self._gateways:
@@ -146,8 +148,8 @@ class _Session:
         elif kind == Kind.FINISH and stream:
             self._peer.send(Ended(number, stream.wanted and self._sink.finish(stream.attempt)))
             del self._streams[number]
-        elif kind == Kind.ABORT and stream:
-            if self._streams.pop(number).wanted:
+        elif kind == Kind.ABORT:
+            if stream and self._streams.pop(number).wanted:
                 self._sink.drop(stream.attempt)
         else:
             raise TransportError(f"malformed header {kind, number, count}")
@@ -186,14 +188,15 @@ class _Session:
         """Receive a block at `offset`, or discard it."""
         if self._lane:
             self._lane.fill(offset, size)
-        elif offset is not None:
+            return
+        if offset is not None:
             self._read(self._sink.memory[offset : offset + size])
         else:
             for left in range(size, 0, -len(_discarded)):
                 self._read(_discarded[:left])
+        self._data.sendall(RECEIPT, socket.MSG_NOSIGNAL)
 
     def _read(self, into: memoryview, patient: bool = False) -> None:
-        assert self._data
         while into:
             try:
                 size = self._data.recv_into(into, 0, socket.MSG_WAITALL)

@@ -12,7 +12,7 @@ from functools import partial
 from mpi4py import MPI
 
 from ogas_hpc.domain import decoder
-from ogas_hpc.transport.frames import KNOCK, PIECE, Gate
+from ogas_hpc.transport.frames import KNOCK, PIECE, RECEIPT, Gate
 from ogas_hpc.transport.handshake import TOKEN
 from ogas_hpc.transport.mpi.loop import Callback, Loop
 from ogas_hpc.transport.mpi.process import DISCARD, ORDER, start_limit
@@ -20,7 +20,6 @@ from ogas_hpc.transport.pulse import vouch
 from ogas_hpc.transport.switchboard import BEATS
 from ogas_hpc.transport.wire import HEARTBEAT
 
-_DONE = b"."
 _ACCEPT_MILLISECONDS = 10_000
 
 
@@ -78,7 +77,7 @@ class Courier:
         self._orders.popleft()
         if self._orders:
             self._send()
-        self._channel.send(_DONE)
+        self._channel.send(RECEIPT)
 
 
 class Gateway:
@@ -142,7 +141,7 @@ class _Lane:
 
     def _answer(self) -> None:
         with contextlib.suppress(ConnectionError):
-            self._channel.send(_DONE)
+            self._channel.send(RECEIPT)
         if self._leaving:
             self._channel.close()
             self._gateway.expected.pop(self._token, None)
