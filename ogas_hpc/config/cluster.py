@@ -38,6 +38,13 @@ def _directives(given: dict[str, bool | int | str]) -> dict[str, bool | int | st
     return named
 
 
+def _enough_memory(size: Size) -> Size:
+    if size < 2**20:
+        fix = 'give a unit, as in "16 GiB"; for all of a node\'s, write directives = { mem = 0 }'
+        raise refusal(f"no job runs in {size} bytes", fix)
+    return size
+
+
 Line = Annotated[str, AfterValidator(_one_line)]
 
 
@@ -52,7 +59,7 @@ class JobSettings(Settings):
     """The Slurm quality of service."""
     time: Seconds | None = None
     """Time limit of one job, which is requeued when it runs out. By default, the partition's."""
-    memory: Size | None = None
+    memory: Annotated[Size, AfterValidator(_enough_memory)] | None = None
     """Memory of one job on each node. By default, the site's."""
     directives: Annotated[dict[str, bool | int | str], AfterValidator(_directives)] = Field(
         default_factory=dict

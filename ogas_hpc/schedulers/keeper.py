@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,9 @@ from pathlib import Path
 from ogas_hpc.schedulers import slurm, steps
 from ogas_hpc.schedulers.job import SchedulerError
 from ogas_hpc.schedulers.registry import BEAT, Entry, Registry
+from ogas_hpc.schedulers.supervisor import note
 
-_TICK = 0.5
+_TICK = 1.0
 _TIMEOUT = 60
 _FIRST_STEP = 600
 """Seconds to wait for it: the allocation may start before its submitter has listed any."""
@@ -39,6 +41,7 @@ class Keeper:
         self._registry, self._name = Registry(directory), name
         self._nodes, self._grace = nodes, grace
         self._job = os.environ["SLURM_JOB_ID"]
+        self._is_batch = "OGAS_MARK" not in os.environ  # Or a local job, inside salloc.
         self._running: dict[str, Step] = {}
         self._ended: dict[str, int] = {}
         self._status = 0
@@ -46,10 +49,9 @@ class Keeper:
 
     def run(self) -> int:
         signal.signal(signal.SIGUSR2, self._warn_trainer)
-        signal.signal(signal.SIGALRM, self._warn_trainer)
         signal.signal(signal.SIGTERM, self._terminate)
-        if "OGAS_MARK" in os.environ:
-            self._watch_the_clock()
+        if not self._is_batch:
+            threading.Thread(target=self._watch_the_clock, daemon=True).start()
         self._recall()
         began = beat = time.monotonic()
         while not self._terminated:
@@ -67,7 +69,7 @@ class Keeper:
             if time.monotonic() > beat + BEAT:
                 beat = time.monotonic()
                 for step in self._running.values():
-                    _note(step.entry, "alive")
+                    note(step.entry.runs_file, "alive")
         self._wind_up()
         return self._status
 
@@ -90,7 +92,8 @@ class Keeper:
             if entry.id in self._running or entry.id in self._ended:
                 continue
             if entry.dropped or self._ended.get(awaited) == 0:
-                _note(entry, "stop", "end 0")
+                note(entry.runs_file, "stop")
+                note(entry.runs_file, "end 0")
                 self._ended[entry.id] = 0
             elif not awaited or awaited in self._ended:
                 self._start(entry)
@@ -107,7 +110,7 @@ class Keeper:
         node = steps.place(loads, entry.submission.role, entry.submission.gpus)
         # What the allocation was asked for would otherwise become each step's default.
         variables = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_FOR_STEPS)}
-        _note(entry, "start 0")
+        note(entry.runs_file, "start 0")
         with entry.log.open("ab") as log:
             srun = subprocess.Popen(
                 ["bash", "-c", entry.submission.script],
@@ -121,7 +124,7 @@ class Keeper:
     def _end(self, step: Step) -> None:
         code = step.srun.returncode or (-signal.SIGTERM if step.deadline else 0)
         status = self._ended[step.entry.id] = code if code >= 0 else 128 - code
-        _note(step.entry, f"end {status}")
+        note(step.entry.runs_file, f"end {status}")
         del self._running[step.entry.id]
         if step.entry.submission.role == "trainer":
             self._status = status
@@ -132,7 +135,7 @@ class Keeper:
             names = [step.entry.submission.name for step in fresh]
             told = slurm.terminate_steps(self._job, names, _TIMEOUT)
             for step, name in zip(fresh, names, strict=True):
-                _note(step.entry, "stop")
+                note(step.entry.runs_file, "stop")
                 step.deadline = time.monotonic() + (self._grace if name in told else 0)
         for step in chosen:
             if step.deadline and time.monotonic() >= step.deadline:
@@ -141,14 +144,14 @@ class Keeper:
 
     def _wind_up(self) -> None:
         # Slurm itself signals the steps of a batch job that it ends or requeues.
-        by_slurm = self._terminated and "OGAS_MARK" not in os.environ
+        by_slurm = self._terminated and self._is_batch
         while self._running:
             if not by_slurm:
                 self._stop(list(self._running.values()))
             time.sleep(_TICK / 5)
             for step in list(self._running.values()):
                 if step.srun.poll() is not None and by_slurm:
-                    _note(self._running.pop(step.entry.id).entry, "alive")
+                    note(self._running.pop(step.entry.id).entry.runs_file, "alive")
                 elif step.srun.returncode is not None:
                     self._end(step)
 
@@ -157,8 +160,8 @@ class Keeper:
         with contextlib.suppress(SchedulerError, ValueError):
             command = ["squeue", "--noheader", f"--jobs={self._job}", "--format=%e"]
             left = float(slurm.call(command, _TIMEOUT)) - time.time()
-            if left > self._grace + 1:
-                signal.alarm(int(left - self._grace))
+            time.sleep(max(left - self._grace, left / 2, 0))
+            os.kill(os.getpid(), signal.SIGUSR2)
 
     def _warn_trainer(self, *_: object) -> None:
         for step in self._running.values():
@@ -167,11 +170,6 @@ class Keeper:
 
     def _terminate(self, *_: object) -> None:
         self._terminated = True
-
-
-def _note(entry: Entry, *lines: str) -> None:
-    with contextlib.suppress(OSError), entry.runs_file.open("a") as file:
-        file.writelines(f"{time.time()} {line}\n" for line in lines)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ogas_hpc.domain import Role
-from ogas_hpc.schedulers.job import Job
+from ogas_hpc.schedulers.job import Job, SchedulerError
 
 Kind: TypeAlias = Literal["local", "slurm", "step"]
 BEAT = 120
@@ -135,17 +135,22 @@ _decode = msgspec.json.Decoder(Record).decode
 class Registry:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self._journal = directory / "jobs" / f"{secrets.token_hex(6)}.jsonl"
+        self._journal = secrets.token_hex(6)
 
     def write(self, *records: Record) -> None:
         if not records:
             return
-        for folder in ("jobs", "logs"):
-            (self.directory / folder).mkdir(parents=True, exist_ok=True)
-        with self._journal.open("ab") as file:
-            file.write(msgspec.json.Encoder().encode_lines(records))
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            for folder in ("jobs", "logs"):
+                (self.directory / folder).mkdir(parents=True, exist_ok=True)
+            with (self.directory / "jobs" / f"{self._journal}.jsonl").open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(records))
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            self._journal = secrets.token_hex(6)  # The old one may end in half a line.
+            cause, fix = f"jobs cannot be recorded: {error}", "check the quota and permissions"
+            raise SchedulerError(cause, fix, file=self.directory) from error
 
     def read(self) -> tuple[list[Submission], list[Entry]]:
         """Everything submitted, oldest first."""
@@ -156,8 +161,10 @@ class Registry:
                 dropped.add(record.key)
             elif isinstance(record, Sighting):
                 finals[record.key] = record
-            elif record.ids is not None or record.name not in submissions:
-                submissions[record.name] = record
+            else:  # An answer beats no answer, and giving up beats both.
+                known = submissions.setdefault(record.name, record)
+                if known.ids is None or record.ids == ():
+                    submissions[record.name] = record
         ordered = sorted(submissions.values(), key=lambda submission: submission.time)
         entries = [Entry(self.directory, each, id) for each in ordered for id in each.ids or ()]
         for entry in entries:
@@ -167,7 +174,7 @@ class Registry:
     def _records(self) -> Iterable[Record]:
         for journal in (self.directory / "jobs").glob("*.jsonl"):
             for line in _whole_lines(journal):
-                with contextlib.suppress(msgspec.DecodeError):  # Cut short by a full disk.
+                with contextlib.suppress(msgspec.DecodeError):  # Damaged by a crash.
                     yield _decode(line)
 
 

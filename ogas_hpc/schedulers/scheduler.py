@@ -72,8 +72,8 @@ class Scheduler:
     def cancel(self, ids: Iterable[str]) -> None:
         """Like `scancel`, returns at once: tasks get SIGTERM, and SIGKILL if they linger."""
         entries = self._entries()
-        chosen = [entries[id] for id in set(ids) if id in entries and not entries[id].final]
-        with contextlib.suppress(OSError):  # A full disk is a reason to cancel.
+        chosen = [entries[id] for id in ids if id in entries and not entries[id].final]
+        with contextlib.suppress(SchedulerError):  # A full disk is a reason to cancel.
             self._registry.write(*(Dropped(entry.key) for entry in chosen))
         if any(entry.submission.kind == "step" for entry in chosen):
             chosen += self._idle_allocations()  # The keeper sees to those that run.
@@ -136,7 +136,7 @@ class Scheduler:
             allocations[entry.submission.name] = seen
             looks.append((entry, seen))
         if queue is not None:  # Guesses are not kept.
-            with contextlib.suppress(OSError):  # The directory may be someone else's.
+            with contextlib.suppress(SchedulerError):  # The directory may be someone else's.
                 self._registry.write(*(s for e, s in looks if s.state in ENDED and not e.final))
         return looks
 
@@ -145,7 +145,8 @@ class Scheduler:
     ) -> dict[str, list[slurm.Row]] | None:
         """None if Slurm does not answer. It is not asked about a campaign that is long over."""
         on_slurm = [each for each in submissions if each.kind == "slurm"]
-        unsettled = any(not each.ids and each.time > time.time() - 3600 for each in on_slurm)
+        recently = time.time() - 3600  # A job that we gave up on may still turn up.
+        unsettled = any(s.ids is None or (not s.ids and s.time > recently) for s in on_slurm)
         if not unsettled and all(e.final for e in entries if e.submission.kind == "slurm"):
             return {}
         try:
@@ -166,7 +167,7 @@ class Scheduler:
             if each.ids is None and each.name in queue
         ]
         late = [row for each in submissions if each.ids == () for row in queue.get(each.name, [])]
-        with contextlib.suppress(OSError, SchedulerError):
+        with contextlib.suppress(SchedulerError):
             self._registry.write(*found)
             self._scancel([row.id for row in late if row.state.lower() not in ENDED])
         return bool(found)

@@ -54,7 +54,7 @@ def _as_task() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
-def _note(runs: Path, words: str) -> None:
+def note(runs: Path, words: str) -> None:
     with contextlib.suppress(OSError), runs.open("a") as file:  # A full disk must not end the job.
         print(time.time(), words, file=file)
 
@@ -80,12 +80,12 @@ def _supervise(name: str, runs: Path, nodes: int, grace: float, beat: float) -> 
         wait = beat if deadline is None else max(deadline - time.monotonic(), 0)
         received = signal.sigtimedwait(_SIGNALS, wait)
         if received is None:
-            _note(runs, "alive")
+            note(runs, "alive")
         elif received.si_signo == signal.SIGUSR2:
             for task in tasks:
                 task.send_signal(signal.SIGUSR2)
         elif received.si_signo in (signal.SIGINT, signal.SIGTERM):
-            _note(runs, "stop")
+            note(runs, "stop")
             deadline = deadline or time.monotonic() + grace
             for task in tasks:
                 task.terminate()
@@ -110,14 +110,14 @@ def main(name: str, jobs: str, log_stem: str, nodes: str, grace: str, beat: str)
     log = os.open(f"{log_stem}{os.getpid()}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (log, 1), (log, 2)):
         os.dup2(source, target)
-    _note(runs, "start 0")
+    note(runs, "start 0")
     os.write(detached, b".")
     sweeper = _sweep_after_sigkill(name)
     status = _supervise(name, runs, int(nodes), float(grace), float(beat))
     _sweep(name)
     os.kill(sweeper, signal.SIGKILL)
     os.waitpid(sweeper, 0)
-    _note(runs, f"end {status}")
+    note(runs, f"end {status}")
     sys.exit(status)
 
 

@@ -40,9 +40,13 @@ def sandbox(*options):
         settings = box.stdout.readline().strip()
         assert settings, "the sandbox did not start"
         inside = psutil.Process(box.pid).children
-        [login] = until(lambda: [each for each in inside(recursive=True) if each.name() == "cat"])
-        enter = f"nsenter -t {login.pid} --pid --net --mount --uts --ipc"
-        yield f"env SLURM_CONF={settings} {enter}"
+        [cat] = until(lambda: [each for each in inside(recursive=True) if each.name() == "cat"])
+        enter = f"nsenter -t {cat.pid} --pid --net --mount --uts --ipc"
+        login = f"env SLURM_CONF={settings} {enter}"
+        # Time between SIGTERM and SIGKILL, so that puppets can report on a slow machine too.
+        Path(settings).write_text(Path(settings).read_text().replace("KillWait=2", "KillWait=60"))
+        subprocess.run(f"{login} scontrol reconfigure", shell=True, check=True)
+        yield login
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -86,11 +87,16 @@ def salloc(run, *options):
 
 
 def test_inside_salloc_no_job_is_submitted_and_the_trainer_is_warned(slurm, stage):
-    run = stage(**ONE, solvers={"workers": 1}, grace=3595)
-    with salloc(run, "--nodes=2", "--time=60") as shell:
+    run = stage(**ONE, solvers={"workers": 1})
+    # Slurm says that the end is near, once the trainer can hear it.
+    near = f"until [[ -d {slurm.folder}/once ]]; do sleep 0.1; done; date +%s"
+    slurm.wrap("squeue", f"if [[ $* == *%e ]]; then {near}; else real; fi")
+    with salloc(run, "--nodes=2", "--time=60") as shell, ExitStack() as on_failure:
+        on_failure.callback(run.clear)
         run.wait("start", 2)
         assert len({start["host"] for start in run.events("start")}) == 2
         assert "sbatch" not in slurm.calls()
+        (slurm.folder / "once").mkdir()
         [warned] = run.wait("warned", role="trainer")
         assert run.ask(warned["id"], "scheduler.requeue(task.id)") is False
         run.order(warned["id"], "os._exit(0)")

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from ogas_hpc.schedulers import launch
+from ogas_hpc.schedulers import SchedulerError, launch
 from tests.schedulers.stage import until
 
 pytestmark = pytest.mark.slow
@@ -122,6 +122,14 @@ def test_a_failing_setup_line_or_import_is_in_the_log(stage):
     assert "no_such_module" in trainer.log.read_text()
     assert "no-such-program" in solvers.log.read_text()
     assert "no_such_module" not in solvers.log.read_text()
+
+
+def test_a_job_that_cannot_be_recorded_is_not_started(stage):
+    run = stage(scheduler="local")
+    (run.directory / "logs").touch()
+    with pytest.raises(SchedulerError, match="cannot be recorded"):
+        run.launch()
+    assert run.scheduler.poll() == []
 
 
 def test_watching_jobs_loads_nothing_heavy():

@@ -84,6 +84,7 @@ def test_every_site_profile_gives_valid_scripts(tmp_path, site):
         {"directives": {"C": "gpu"}},
         {"solvers": {"directives": {"output": "elsewhere"}}},
         {"trainer": {"time": "2min"}},
+        {"memory": 16000},
         {"trainer": {"nodes": 2}, "allocation_nodes": 1},
     ],
 )

@@ -94,8 +94,11 @@ def test_warnings_reach_the_task_and_requeues_have_no_cap(slurm, stage):
     assert "ExitCode=7:0" in slurm.run("scontrol", "show", "job", id)
     assert job.log.read_text().count("hello from trainer") == 5
     [record] = (run.directory / "jobs").glob("*.runs")
-    first = float(record.read_text().split()[0])
-    assert job.started > first
+    notes = [line.split() for line in record.read_text().splitlines()]
+    starts, ends = ([int(n[0]) for n in notes if n[1] == word] for word in ("start", "end"))
+    assert job.started > starts[0]
+    if len(ends) == 5:  # On a slow machine, SIGKILL may come before a run's last note.
+        assert job.seconds >= sum(ends[:4]) - sum(starts[:4])
 
 
 def test_states_and_who_cancelled_outlast_slurms_memory(slurm, stage):
@@ -168,24 +171,37 @@ def test_a_poll_is_one_call_and_backs_off_quietly(slurm, stage, caplog, monkeypa
     assert (len(run.alive()), run.scheduler.interval) == (2000, 60)
 
 
-def test_arrays_are_split_and_tasks_go_in_as_room_frees(strict_slurm, stage):
+def test_slurms_caps_on_arrays_and_jobs_are_met_without_being_told(strict_slurm, stage):
+    run = stage(**HELD, solvers={"workers": 200})
+    run.launch()
+    ids = [job.id for job in run.alive()]
+    assert 4 < len(ids) < 200
+    assert sorted(ids) == sorted(strict_slurm.queued())
+
+
+def test_tasks_go_in_as_room_frees_and_the_standby_has_a_place(slurm, stage):
+    # The sandbox's own cap counts with a lag; this one is exact.
+    slurm.wrap(
+        "sbatch",
+        """[[ $* =~ --array=0-([0-9]+) ]]
+        (($(squeue -hr | wc -l) + ${BASH_REMATCH[1]:-0} < 9)) && { real; exit; }
+        echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1""",
+    )
     run = stage(**HELD, method="ogas", solvers={"workers": 20})
     run.launch()
     trainer, _, *solvers = run.alive()
     assert len(solvers) == 6
-    until(lambda: len(strict_slurm.queued()) == 8)
-    assert until(lambda: run.scheduler.submit("trainer"))  # The standby's place.
-    # The sandbox's count lags, so it may let one more in.
-    until(lambda: run.scheduler.submit("solvers", 14) == [] and len(run.alive()) >= 9)
-    with pytest.raises(SchedulerError, match="MaxSubmit"):
-        run.scheduler.submit_standby(trainer.id)
-    strict_slurm.calls()
+    assert run.scheduler.submit_standby(trainer.id)
     assert run.scheduler.submit("solvers", 14) == []
-    assert strict_slurm.calls() == ["sbatch"]
+    with pytest.raises(SchedulerError, match="single_allocation"):
+        run.scheduler.submit_standby(trainer.id)
+    slurm.calls()
+    assert run.scheduler.submit("solvers", 14) == []
+    assert slurm.calls().count("sbatch") == 1
 
     run.scheduler.cancel(job.id for job in solvers[:4])
-    until(lambda: run.scheduler.submit("solvers", 14) == [] and len(run.alive()) >= 9)
-    assert sorted(job.id for job in run.alive()) == sorted(strict_slurm.queued())
+    assert len(run.scheduler.submit("solvers", 14)) == 4
+    assert sorted(job.id for job in run.alive()) == sorted(slurm.queued())
 
 
 def test_a_refusal_is_shown_in_full_and_leaves_no_job(slurm, stage, capfd):
