@@ -126,7 +126,7 @@ def _inflict(campaign: Campaign, fault: Fault, draw: random.Random) -> bool:
         victims = _pythons(campaign, PROCESSES["trainer node"])
         victims += [child for victim in victims for child in victim.children(recursive=True)]
     elif target == "everything":
-        victims = _pythons(campaign, "-m ogas_hpc")
+        victims = _pythons(campaign, "m ogas_hpc.")
     else:
         command = {
             "requeue": ["scontrol", "requeue"],

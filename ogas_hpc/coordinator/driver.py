@@ -56,10 +56,7 @@ class Coordinator:
         self._bulletin = Bulletin(
             directory, journal, self.crew, self._agenda, self._dispatcher, self._steering
         )
-        now = time.monotonic()
-        self._limits = Limits(
-            directory, self.crew, self._agenda, self._dispatcher, self._watch, now
-        )
+        self._limits = Limits(directory, self.crew, self._agenda, self._dispatcher, self._watch)
         ledger = self._agenda.training
         self._restore = m.Restore(self._checkpoint, ledger.next_id, ledger.unfinished)
 
@@ -68,7 +65,7 @@ class Coordinator:
         self._told: dict[type, object] = {}
         self._asked_to_generate: Peer | None = None
         self._ending: Ending | None = None
-        self._stopping = now
+        self._stopping = 0.0
 
         bind, hosts = listen_hosts(campaign.cluster)
         self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)

@@ -1,5 +1,7 @@
 """Reasons to stop that have nothing to do with the budget of steps and simulations."""
 
+import time
+
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
@@ -16,11 +18,10 @@ class Limits:
         agenda: Agenda,
         dispatcher: Dispatcher,
         watch: JobWatch,
-        now: float,
     ) -> None:
         self._directory, self._cluster = directory, directory.campaign.cluster
         self._crew, self._agenda, self._dispatcher, self._watch = crew, agenda, dispatcher, watch
-        self._started = self._last_useful = now
+        self._started = self._last_useful = time.monotonic()
 
     def reached(self, now: float) -> Ending | None:
         if self._directory.cancel_request.exists():

@@ -1,6 +1,7 @@
 """Whole campaigns on a real Slurm cluster of four nodes."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -74,17 +75,19 @@ def test_all_roles_fit_in_one_allocation(campaign, login, salloc):
     settings = {"cluster.single_allocation": True, "cluster.allocation_nodes": 2}
     run = campaign({**settings, "cluster.solvers.workers_per_task": 2}, login)
     submit = f"{sys.prefix}/bin/ogas-submit"
-    run.command(*salloc, submit, run.file, "--dir", run.path, "--wait")
+    run.command(*salloc, "env", submit, run.file, "--dir", run.path, "--wait")
     jobs = run.assert_finished()["jobs"]
     assert {job["role"] for job in jobs} == {"trainer", "solvers", "sampler"}
-    assert len({job["id"].split(".")[0] for job in jobs}) == 1
+    assert len({job["id"].split("-")[0] for job in jobs}) == 1
 
 
 def test_without_slurm_commands_on_the_nodes_a_warning_interrupts(campaign, login, tmp_path):
+    run = campaign({**UNSTEERED, **LONG}, login)
     for name in ("sbatch", "scontrol", "scancel", "squeue"):
-        (tmp_path / name).write_text("#!/bin/sh\necho not on compute nodes >&2; exit 127\n")
+        only_on_login = f'[ "$(hostname)" = login ] && exec {shutil.which(name)} "$@"'
+        (tmp_path / name).write_text(f"#!/bin/sh\n{only_on_login}\nexit 127\n")
         (tmp_path / name).chmod(0o755)
-    run = campaign({**UNSTEERED, **LONG, "cluster.setup": [f"PATH={tmp_path}:$PATH"]}, login)
+    run.environment["PATH"] = f"{tmp_path}:{run.environment['PATH']}"
     run.submit()
     run.reach(20)
     run.command("scancel", "--signal=USR2", run.job("trainer"))
