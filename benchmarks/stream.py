@@ -7,6 +7,7 @@ same memory, pace and batch array. A first round, not counted, fills the buffer 
 
 import math
 import multiprocessing
+import os
 import secrets
 import socket
 import statistics
@@ -15,6 +16,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import repeat
 from multiprocessing.connection import wait
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -30,6 +32,9 @@ SENDERS = 4
 DRAWS = 2
 ROUNDS = 3
 PATIENCE = 300
+# With no solver between frames, messages come in bursts, after which malloc would give their pages
+# back. Faulting them in again would cost the baseline time that a real run may not spend.
+_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(2**31), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 _processes = multiprocessing.get_context("spawn")
 
 
@@ -175,7 +180,7 @@ def measure(workload: Workload, way: str) -> float:
     jobs = [(_solver, index) for index in range(SENDERS)]
     jobs += [(_baseline_rank,)] if way == "baseline" else [(_service, ours, stop), (_rank, theirs)]
     started = [_processes.Process(target=job, args=(run, *rest)) for job, *rest in jobs]
-    with ours, theirs:
+    with ours, theirs, patch.dict(os.environ, _ENVIRONMENT):
         for process in started:
             process.start()
     threading.Thread(target=_abort_at_first_exit, args=(run, started), daemon=True).start()
