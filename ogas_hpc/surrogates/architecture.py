@@ -75,6 +75,8 @@ def _build_users(reference: str, layout: Layout) -> nn.Module:
         network = import_reference(reference)(layout)
         if not isinstance(network, nn.Module):
             raise TypeError(f"it returned {type(network).__name__}, not a torch.nn.Module")
+        if not any(weight.requires_grad for weight in network.parameters()):
+            raise ValueError("it has no weights to train")
         with torch.no_grad():
             inputs = torch.zeros(2, layout.inputs, *layout.grid), torch.zeros(2, layout.conditions)
             shape, wanted = network.eval()(*inputs).shape, (2, layout.outputs, *layout.grid)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from ogas_hpc.surrogates.layers import CONTEXT, Grid, Position, zeroed
@@ -33,8 +34,8 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor, conditions: Tensor) -> Tensor:
         x = self.position(self.stem(x.movedim(1, -1)))
-        x = self.head(self.body(x, self.context(2 * conditions - 1)))
-        return x.movedim(-1, 1)
+        x = self.body(x, self.context(2 * conditions - 1))
+        return torch.movedim(self.head(x), -1, 1)
 
 
 class Block(nn.Module):
@@ -68,9 +69,7 @@ class Level(nn.Module):
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         if self.bottom is not None:
-            x = self.bottom(x, context)
-        else:
-            x = self.before(x, context)
-            x = self.skip(x, context) + self.up(self.inner(self.down(x), context))
-            x = self.after(x, context)
-        return x
+            return self.bottom.forward(x, context)
+        x = self.before(x, context)
+        x = self.skip(x, context) + self.up(self.inner(self.down(x), context))
+        return self.after.forward(x, context)

@@ -86,8 +86,7 @@ class Norm(nn.Module):
         nn.init.constant_(self.norm.weight, 0.05)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        x = self.film(self.norm(x), context)
-        return x
+        return self.film.forward(self.norm(x), context)
 
 
 class SwinBlock(Block):
@@ -103,8 +102,7 @@ class SwinBlock(Block):
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         x = x + self.first_norm(self.windows.inverse(self._attend(self.windows(x))), context)
-        change: Tensor = self.second_norm(self.perceptron(x), context)
-        return x + change
+        return x + self.second_norm.forward(self.perceptron(x), context)
 
     def _attend(self, x: Tensor) -> Tensor:
         """Cosine attention, with a bias that is a learned function of the offset."""
@@ -114,8 +112,7 @@ class SwinBlock(Block):
         key = functional.normalize(key, dim=-1)
         bias = 16 * self.bias(self.windows.offsets).movedim(-1, 0).sigmoid() + self.windows.mask
         weights = (query @ key.mT + bias).softmax(-1)
-        x = self.merge((weights @ value).transpose(2, 3).flatten(-2))
-        return x
+        return self.merge.forward((weights @ value).transpose(2, 3).flatten(-2))
 
 
 class ConvNeXtBlock(Block):

@@ -10,12 +10,11 @@ from ogas_hpc.surrogates.networks import Block
 
 
 def compile_for_training(network: nn.Module) -> None:
-    """Compile a network's blocks, of which few differ, or else all of it. Evaluation stays eager."""
+    """Compile a network's blocks, of which few differ, or else all of it. Evaluation is eager."""
     torch._dynamo.config.recompile_limit = 64  # Blocks of all sizes share one function.
-    for module in [module for module in network.modules() if isinstance(module, Block)] or [
-        network
-    ]:
-        module.forward = _compiled_in_training(module)  # type: ignore[method-assign]
+    blocks: list[nn.Module] = [part for part in network.modules() if isinstance(part, Block)]
+    for module in blocks or [network]:
+        module.forward = _compiled_in_training(module)
 
 
 def _compiled_in_training(module: nn.Module) -> Callable[..., Any]:

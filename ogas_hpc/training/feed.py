@@ -12,7 +12,7 @@ from ogas_hpc.domain import Array
 @dataclass
 class _Slot:
     tensors: list[Tensor]
-    copied: torch.cuda.Event | None
+    copied: torch.Event | None
 
 
 class Feed:
@@ -23,7 +23,7 @@ class Feed:
         if device.type == "cuda":
             # While one slot is on its way to the GPU, the next batch is gathered in another.
             slots = [
-                _Slot([torch.zeros(shape, pin_memory=True) for shape in shapes], torch.cuda.Event())
+                _Slot([torch.zeros(size, pin_memory=True) for size in shapes], torch.Event(device))
                 for _ in range(3)
             ]
         else:

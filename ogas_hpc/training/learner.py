@@ -4,11 +4,12 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 import xxhash
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from ogas_hpc.config import Campaign
@@ -59,11 +60,14 @@ class Learner:
         windows = (rows, campaign.window, *self.surrogate.shape)
         self._feed = Feed([windows, (rows, Layout.of(problem).conditions), (rows,)], device)
 
-        self._pieces = list(zip(*(t.split(self._piece) for t in self._feed.tensors), strict=True))
+        self._pieces = [
+            tuple(tensor[first : first + self._piece] for tensor in self._feed.tensors)
+            for first in range(0, rows, self._piece)
+        ]
 
         recipe = Recipe.of(campaign, device)
         self._peak_rate = recipe.learning_rate
-        self._objective: nn.Module = Objective(self._ensemble, campaign, recipe.bf16).train()
+        self._objective: Any = Objective(self._ensemble, campaign, recipe.bf16).train()
         self._update: Callable[[], None] = self._optimiser.step
         if recipe.compile:
             for member in self._ensemble.members:
@@ -169,10 +173,9 @@ class Learner:
             self._ensemble.train()
         results = []
         for piece in self._pieces:
-            objective = self._objective
-            early = isinstance(objective, DistributedDataParallel) and piece is not self._pieces[-1]
-            with objective.no_sync() if early else nullcontext():
-                losses, scores = objective(*piece)
+            early = ranks() > 1 and piece is not self._pieces[-1]
+            with self._objective.no_sync() if early else nullcontext():
+                losses, scores = self._objective(*piece)
                 (losses.sum() * ranks()).backward()  # DDP divides by the ranks.
             results.append(torch.stack([losses.detach(), scores.detach()], dim=1))
         return torch.cat(results)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.references import is_reference
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.normalisation import mean_square, relative_error
 
@@ -13,6 +14,7 @@ class Objective(nn.Module):
     def __init__(self, ensemble: Ensemble, campaign: Campaign, bf16: bool) -> None:
         super().__init__()
         self.ensemble, self.settings, self.bf16 = ensemble, campaign.training, bf16
+        self.random = is_reference(campaign.surrogate.model)
         self.signal = campaign.sampler.signal
 
     def forward(
@@ -36,7 +38,13 @@ class Objective(nn.Module):
     def _advance(self, states: Tensor, conditions: Tensor) -> Tensor:
         with torch.autocast(states.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
             if self.settings.recompute:
-                states = checkpoint(self.ensemble, states, conditions, use_reentrant=False)
+                states = checkpoint(
+                    self.ensemble,
+                    states,
+                    conditions,
+                    use_reentrant=False,
+                    preserve_rng_state=self.random,
+                )
             else:
                 states = self.ensemble(states, conditions)
         return states

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -28,71 +29,54 @@ class Optimiser:
 
     def __init__(self, members: nn.ModuleList, settings: TrainingSettings) -> None:
         self.settings = settings
-        hidden = {id(weight) for member in members for weight in _hidden_weights(member)}
-        stacks: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        others: list[Tensor] = []
-        for weight in members.parameters():
-            if not weight.requires_grad:
-                continue
-            if settings.optimiser == "muon" and id(weight) in hidden:
-                stacks[weight.shape].append(weight)
-            else:
-                others.append(weight)
-        others.sort(key=lambda weight: not weight.is_complex())  # These need even offsets.
-        parameters = [*others, *(weight for stack in stacks.values() for weight in stack)]
+        others, stacks = _grouped(members, muon=settings.optimiser == "muon")
+        weights = [*others, *(weight for stack in stacks for weight in stack)]
         self._others = [_real(weight.detach()) for weight in others]
-        self._stacks = [[weight.detach() for weight in stack] for stack in stacks.values()]
+        self._stacks = [[weight.detach() for weight in stack] for stack in stacks]
 
         # One flat gradient makes clipping one operation, and equal layers one batch for Muon.
-        sizes = [weight.numel() for weight in self._others]
-        self._sizes = [*sizes, *(len(stack) * stack[0].numel() for stack in self._stacks)]
-        device = parameters[0].device
-        self.gradient = torch.zeros(sum(self._sizes), device=device)
-        self.rate = torch.zeros((), device=device)
-        self.samples = torch.zeros((), device=device)
-        self._state = {
-            "momentum": torch.zeros_like(self.gradient),
-            "variance": torch.zeros(sum(sizes), device=device),
-            "steps": torch.zeros(len(others), device=device),
-            "norm": torch.zeros((), device=device),
-            "skipped": torch.zeros((), device=device),
-        }
-        self._gradients = self.gradient.split(self._sizes)
-        self._momenta = self._state["momentum"].split(self._sizes)
-        self._adam = [
-            [part.view_as(weight) for weight, part in zip(self._others, parts, strict=False)]
-            for parts in (self._gradients, self._momenta, self._state["variance"].split(sizes))
-        ]
-        self._steps = list(self._state["steps"].unbind())
-        parts = self.gradient.split([_real(weight).numel() for weight in parameters])
-        for weight, part in zip(parameters, parts, strict=True):
+        zeros = partial(torch.zeros, device=weights[0].device)
+        sizes = [_real(weight).numel() for weight in weights]
+        self.gradient, self.rate, self.samples = zeros(sum(sizes)), zeros(()), zeros(())
+        for weight, part in zip(weights, self.gradient.split_with_sizes(sizes), strict=True):
             weight.grad = part.view(weight.dtype).view_as(weight)
+        self._state = {
+            "momentum": zeros(sum(sizes)),
+            "variance": zeros(sum(sizes[: len(others)])),
+            "steps": zeros(len(others)),
+            "norm": zeros(()),
+            "skipped": zeros(()),
+        }
+        shapes: list[tuple[int, ...]] = [weight.shape for weight in self._others]
+        shapes += [(len(stack), *stack[0].flatten(1).shape) for stack in stacks]
+        self._gradients = _views(self.gradient, shapes)
+        self._momenta = _views(self._state["momentum"], shapes)
+        self._variances = _views(self._state["variance"], shapes[: len(others)])
 
     def step(self) -> None:
         """Follow `gradient`, a sum over `samples`, at `rate`."""
-        rate = self.rate * self._clip()
+        rate, decay = self.rate * self._clip(), self.settings.weight_decay
+        count = len(self._others)
         adam(
-            self._others, *self._adam, [], self._steps, fused=True, amsgrad=False, maximize=False,
-            lr=rate, beta1=MOMENTUM, beta2=0.999, eps=1e-8,
-            weight_decay=self.settings.weight_decay, decoupled_weight_decay=True,
+            self._others, self._gradients[:count], self._momenta[:count], self._variances, [],
+            list(self._state["steps"].unbind()), fused=True, amsgrad=False, maximize=False, lr=rate,
+            beta1=MOMENTUM, beta2=0.999, eps=1e-8, weight_decay=decay, decoupled_weight_decay=True,
         )  # fmt: skip
-        first = len(self._others)
         for stack, gradient, momentum in zip(
-            self._stacks, self._gradients[first:], self._momenta[first:], strict=True
+            self._stacks, self._gradients[count:], self._momenta[count:], strict=True
         ):
-            momentum.lerp_(gradient, 1 - MOMENTUM)
-            ahead = gradient.lerp(momentum, MOMENTUM).view(len(stack), len(stack[0]), -1)
+            ahead = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
             # Scaled to the size of Adam's updates, so that one rate serves both.
             update = _orthogonalised(ahead) * (0.2 * math.sqrt(max(ahead.shape[1:])) * rate)
-            if self.settings.weight_decay:
-                torch._foreach_mul_(stack, 1 - rate * self.settings.weight_decay)
-            torch._foreach_sub_(stack, update.reshape(-1, *stack[0].shape).unbind())
+            if decay:
+                torch._foreach_mul_(stack, 1 - rate * decay)
+            torch._foreach_sub_(stack, update.reshape(-1, *stack[0].shape).contiguous().unbind())
 
     def _clip(self) -> Tensor:
         """Average and clip the gradient. If it is unusable, zero it and return false."""
         moving = self._state["norm"]
         norm = torch.linalg.vector_norm(self.gradient) / self.samples
-        usable = norm.isfinite()
+        usable: Tensor = norm.isfinite()
         clipped = torch.where(moving > 0, torch.minimum(norm, self.settings.clip * moving), norm)
         moves = usable & (norm > 0)
         self.gradient.nan_to_num_(0, 0, 0).mul_(
@@ -118,6 +102,23 @@ class Optimiser:
 
 def _real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
+def _views(flat: Tensor, shapes: list[tuple[int, ...]]) -> list[Tensor]:
+    parts = flat.split_with_sizes([math.prod(shape) for shape in shapes])
+    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _grouped(members: nn.ModuleList, muon: bool) -> tuple[list[Tensor], list[list[Tensor]]]:
+    """Adam's weights, and Muon's in stacks of one shape. Saved states rely on this order."""
+    hidden = {id(weight) for member in members for weight in _hidden_weights(member) if muon}
+    stacks: dict[torch.Size, list[Tensor]] = defaultdict(list)
+    others: list[Tensor] = []
+    for weight in members.parameters():
+        if weight.requires_grad:
+            (stacks[weight.shape] if id(weight) in hidden else others).append(weight)
+    others.sort(key=lambda weight: not weight.is_complex())  # These need even offsets.
+    return others, list(stacks.values())
 
 
 def _hidden_weights(network: nn.Module) -> list[Tensor]:
