@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import psutil
@@ -52,6 +53,23 @@ def test_a_lost_courier_fails_its_own_sender_only(fault, sink, serve, connect):
     until(lambda: not rig.running(courier) and not sink.reserved)
     stream(other, 2)
     assert sink.finished == {2}
+
+
+def test_a_courier_that_overtakes_its_knock_is_still_served(monkeypatch, sink, serve, connect):
+    knock, lanes = gateways.Lane.knock, []
+    monkeypatch.setattr(gateways.Lane, "knock", lambda lane: lanes.append(lane))
+    port = serve()
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(connect, port, "mpi")
+        until(lambda: lanes)
+        second = pool.submit(connect, port, "mpi")
+        until(lambda: len(lanes) == 2)
+        knock(lanes[1])
+        wait([first, second], return_when="FIRST_COMPLETED")
+        knock(lanes[0])
+    stream(first.result(), 1)
+    stream(second.result(), 2)
+    assert sink.finished == {1, 2}
 
 
 def test_a_gateway_retires_before_it_has_had_too_many_clients(monkeypatch, sink, serve, connect):

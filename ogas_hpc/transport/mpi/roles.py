@@ -87,6 +87,7 @@ class Gateway:
         self.loop, self._channel = loop, channel
         self.memory, self.scratch = memoryview(mmap.mmap(memory, 0)), memoryview(bytearray(PIECE))
         self.expected: dict[bytes, _Lane] = {}
+        self._arrived: dict[bytes, MPI.Intercomm] = {}
         self._port = MPI.Open_port()
         loop.watch(channel, self._expect)
         loop.ready(self._port)
@@ -94,15 +95,18 @@ class Gateway:
     def _expect(self) -> None:
         token, (descriptor,), *_ = socket.recv_fds(self._channel, TOKEN, 1)
         self.expected[token] = _Lane(self, token, socket.socket(fileno=descriptor))
-        # Couriers that knock together may connect in any order.
+        self._pair(token)
         courier, shown = _accept(self.loop, self._port), bytearray(TOKEN)
         self.loop.expect(courier.Irecv(shown, 0), partial(self._identify, courier, shown))
 
     def _identify(self, courier: MPI.Intercomm, token: bytearray) -> None:
-        if lane := self.expected.pop(bytes(token), None):
-            lane.connect(courier)
-        else:
-            courier.Free()
+        self._arrived[bytes(token)] = courier
+        self._pair(bytes(token))
+
+    def _pair(self, token: bytes) -> None:
+        """A courier may overtake its own knock, and be accepted on another's."""
+        if token in self.expected and token in self._arrived:
+            self.expected.pop(token).connect(self._arrived.pop(token))
 
 
 class _Lane:
