@@ -13,7 +13,7 @@ class ProblemSettings(Settings):
     frames: Count | None = None
     """Built-in solvers: frames in a training simulation. By default 77 in 1D and 32 in 2D."""
     batch: Count = 1
-    """Built-in solvers: simulations that a worker advances together. Pays on small grids and GPUs."""
+    """Built-in solvers: simulations that a worker advances at once, for small grids and GPUs."""
     kind: Literal["transient", "steady"] = "transient"
     """A steady solver's last frame is its result."""
     periodic: bool = False

@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
-
 from ogas_hpc.pdes.grid import Grid, Spectrum
 
 
@@ -116,10 +114,10 @@ class KS2D(KuramotoSivashinsky):
 
     @staticmethod
     def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
-        # Past wavenumber 3.2 in the state, and 4.2 in products, damping leaves next to nothing.
+        # Past wavenumber 3 in the state, and 4 in products, damping leaves next to nothing.
         waves = max(5 * math.ceil(coefficient / 5), 20) / (2 * math.pi)
-        highest = min(highest, math.ceil(3.2 * waves))
-        return min(points, highest + math.ceil(4.2 * waves)), highest
+        highest = min(highest, round(3 * waves))
+        return min(points, highest + round(4 * waves)), highest
 
 
 class GrayScott(PDE):

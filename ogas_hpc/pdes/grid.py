@@ -45,6 +45,10 @@ class Grid(ABC):
     def numpy(self, values: Any) -> Array:
         return np.asarray(values)
 
+    def column(self, values: Array) -> Any:
+        """Let values whose last axis is the simulation broadcast against spectra."""
+        return self.array(values.reshape(*values.shape, 1, *[1] * self.dimensions))
+
     def constant(self, values: Any) -> Spectrum:
         """Prepare a factor of spectra: products of like types are the quickest."""
         return self.xp.asarray(values, dtype=self.xp.complex64)

@@ -62,6 +62,11 @@ class Solver:
                 later += self._fine_modes(states, coefficients, steps)
         return later.reshape(np.shape(state))
 
+    def frames(self, state: ArrayLike, coefficient: ArrayLike | None) -> Iterator[Array]:
+        """Yield the later frames without end. Quicker than `advance` in a loop, which restarts."""
+        shape, frames = np.shape(state), self._frames(*self._check(state, coefficient), 1)
+        return (frame.reshape(shape) for frame in frames)
+
     def simulate(self, points: Sequence[Point], frames: int) -> Iterator[Array]:
         """Warm up, then yield each frame of all the points as one array."""
         coefficient = self.problem.coefficient
@@ -153,5 +158,4 @@ class Solver:
         return FFTGrid(points, dimensions, highest, self.threads)
 
     def _equation(self, grid: Grid, coefficients: Coefficients) -> PDE:
-        column = np.reshape(coefficients, (-1, *[1] * len(self.shape)))
-        return self.problem.pde(grid, grid.array(column))
+        return self.problem.pde(grid, grid.column(np.array(coefficients)))

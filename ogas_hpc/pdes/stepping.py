@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Stepper:
     def __init__(self, pde: PDE) -> None:
         self.pde, self.grid, self.order = pde, pde.grid, pde.order
         self._nonlinear = self.grid.accelerate(pde.nonlinear)
-        self._weights = lru_cache(maxsize=8)(self._weigh)
+        self._weights = lru_cache(maxsize=8)(partial(_weigh, pde))
 
     def frames(self, u: Spectrum) -> Iterator[Spectrum]:
         """Yield the later frames. One whose error is too large is redone with more substeps."""
@@ -72,7 +72,7 @@ class Stepper:
         for _ in range(min(counts)):
             u, terms = self._substep(weights, u, terms)
         for substep in range(min(counts), max(counts)):
-            moves, where = self._column(np.greater(counts, substep)), self.grid.xp.where
+            moves, where = self.grid.column(np.greater(counts, substep)), self.grid.xp.where
             moved, moved_terms = self._substep(weights, u, terms)
             u = where(moves, moved, u)
             terms = [where(moves, *pair) for pair in zip(moved_terms, terms, strict=True)]
@@ -103,24 +103,6 @@ class Stepper:
             return count  # Not worth new weights.
         return max(self.order, count * (max(factor, 0.8) if factor < 2 else 2))
 
-    def _weigh(self, counts: tuple[int, ...]) -> list[Spectrum]:
-        """The factor of `u`, then those of the terms: integrals of their Lagrange polynomials."""
-        xp, step = self.grid.xp, self._column(np.divide(self.pde.frame_step, counts))
-        z = step * self.pde.linear()
-        small = abs(z) < 0.02  # Here the recurrence cancels, and a series takes its place.
-        divisor = xp.where(small, 1, z)
-        moments = [xp.exp(z)]  # Then the integrals over [0, 1] of exp(z (1 - s)) s^(n - 1).
-        for n in range(1, self.order + 1):
-            series = (1 + z / (n + 1) * (1 + z / (n + 2))) / n
-            moments.append(xp.where(small, series, (max(n - 1, 1) * moments[-1] - 1) / divisor))
-        lagrange = np.linalg.inv(np.vander(-np.arange(self.order), increasing=True)).T.tolist()
-        weights = [step * _combine(polynomial, moments[1:]) for polynomial in lagrange]
-        # In strongly damped modes the highest difference adds only instability: fade it out.
-        faded = weights[-1] * z.real**2 / (4 + z.real**2)
-        for age in range(self.order):
-            weights[-1 - age] -= (-1) ** age * math.comb(self.order - 1, age) * faded
-        return [self.grid.constant(weight) for weight in (moments[0], *weights)]
-
     def _resample(self, terms: list[Spectrum], ages: Any) -> list[Spectrum]:
         """Interpolate terms of ages 0, 1, ... to `ages`, of shape (new term, simulation)."""
         known = range(len(terms))
@@ -129,15 +111,30 @@ class Stepper:
             for other in known:
                 if other != node:
                     shares[:, node] *= (ages - other) / (node - other)
-        return [_combine(row, terms) for row in self._column(shares)]
-
-    def _column(self, values: Any) -> Any:
-        """Let values whose last axis is the simulation broadcast against spectra."""
-        return self.grid.array(values.reshape(*values.shape, 1, *[1] * self.grid.dimensions))
+        return [_combine(row, terms) for row in self.grid.column(shares)]
 
     def _norms(self, spectrum: Spectrum) -> list[float]:
         rows = spectrum.reshape(len(spectrum), -1)
         return [square**0.5 for square in self.grid.xp.linalg.vecdot(rows, rows).real.tolist()]
+
+
+def _weigh(pde: PDE, counts: tuple[int, ...]) -> list[Spectrum]:
+    """The factor of `u`, then those of the terms: integrals of their Lagrange polynomials."""
+    xp, step = pde.grid.xp, pde.grid.column(np.divide(pde.frame_step, counts))
+    z = step * pde.linear()
+    small = abs(z) < 0.02  # Here the recurrence cancels, and a series takes its place.
+    divisor = xp.where(small, 1, z)
+    moments = [xp.exp(z)]  # Then the integrals over [0, 1] of exp(z (1 - s)) s^(n - 1).
+    for n in range(1, pde.order + 1):
+        series = (1 + z / (n + 1) * (1 + z / (n + 2))) / n
+        moments.append(xp.where(small, series, (max(n - 1, 1) * moments[-1] - 1) / divisor))
+    lagrange = np.linalg.inv(np.vander(-np.arange(pde.order), increasing=True)).T.tolist()
+    weights = [step * _combine(polynomial, moments[1:]) for polynomial in lagrange]
+    # In strongly damped modes the highest difference adds only instability: fade it out.
+    faded = weights[-1] * z.real**2 / (4 + z.real**2)
+    for age in range(pde.order):
+        weights[-1 - age] -= (-1) ** age * math.comb(pde.order - 1, age) * faded
+    return [pde.grid.constant(weight) for weight in (moments[0], *weights)]
 
 
 def _combine(factors: Sequence[Any], arrays: Sequence[Spectrum]) -> Spectrum:

@@ -36,7 +36,7 @@ class BuiltIn:
         most = round(MOST_POINTS ** (1 / self.pde.dimensions))
         if not self.least_grid <= grid <= most:
             raise CampaignError(
-                f"{grid} points per axis are too {'many' if grid > most else 'few'} for this solver",
+                f"this solver cannot work with {grid} points per axis",
                 f"choose from {self.least_grid} to {most}, or leave it out for {self.grid}",
                 key="problem.grid",
             )
