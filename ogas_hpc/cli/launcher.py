@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ogas_hpc import pdes
-from ogas_hpc.buffer import check_buffer
 from ogas_hpc.cli.common import print_columns, shown
 from ogas_hpc.config import Campaign, read_campaign, relocate, revise
-from ogas_hpc.coordinator.held_out import check_shared_set
+from ogas_hpc.coordinator.admission import admit
 from ogas_hpc.coordinator.overview import cancel, overview
 from ogas_hpc.domain import CampaignError
-from ogas_hpc.schedulers import Planned, choose_scheduler, launch, plan
+from ogas_hpc.schedulers import Planned, launch, plan
 from ogas_hpc.store.checkpoints import Checkpoint, Damage
 from ogas_hpc.store.directory import CampaignDirectory
 
@@ -21,7 +19,7 @@ from ogas_hpc.store.directory import CampaignDirectory
 def start(
     file: Path, path: Path | None, overrides: Sequence[str], dry_run: bool
 ) -> CampaignDirectory | None:
-    campaign = _checked(read_campaign(file, overrides), file)
+    campaign = admit(read_campaign(file, overrides), file)
     existed = path is not None and path.exists()
     if path and existed and (path.is_file() or any(path.iterdir())):
         raise _taken(path.absolute())
@@ -58,7 +56,7 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
     if complete and campaign.budget == stored.budget:
         print(f"It has finished, at step {step}. To go on, raise its budget with --set.")
         return None
-    campaign = _checked(campaign, path)
+    campaign = admit(campaign, path)
     if checkpoint:
         print(f"Resuming from step {step} ({checkpoint.path.relative_to(directory.path)}).")
     else:
@@ -78,18 +76,6 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
         raise
     _announce(directory)
     return directory
-
-
-def _checked(campaign: Campaign, file: Path) -> Campaign:
-    """Add the checks that need to know the problem or the machine."""
-    try:
-        problem = pdes.describe(campaign)
-        check_buffer(campaign, problem)
-        check_shared_set(campaign, problem)
-        return choose_scheduler(campaign)
-    except CampaignError as error:
-        error.file = error.file or file
-        raise
 
 
 def _starting_point(directory: CampaignDirectory) -> tuple[Checkpoint | None, list[Damage]]:

@@ -29,7 +29,7 @@ def run(directory: CampaignDirectory, notices: Notices) -> int:
 
 
 def _work(directory: CampaignDirectory, notices: Notices, slot: int) -> int:
-    worker = Worker(directory, *_share(directory, slot))
+    worker = Worker(directory, *worker_share(directory, slot))
     hello = Hello("worker", current_task().id, slot)
     try:
         while contact := find_coordinator(directory, hello, notices.given):
@@ -51,7 +51,7 @@ def _work(directory: CampaignDirectory, notices: Notices, slot: int) -> int:
     return 0
 
 
-def _share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str, str]]:
+def worker_share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str, str]]:
     """One worker's cores, and the variables that keep its solver to them and to its GPUs."""
     resources = directory.campaign.cluster.solvers
     count, cpus = resources.task_cpus // resources.cpus, resources.cpus

@@ -1,0 +1,22 @@
+"""The last checks before any job is queued: those that need to know the problem or the machine."""
+
+from pathlib import Path
+
+from ogas_hpc import pdes
+from ogas_hpc.buffer import check_buffer
+from ogas_hpc.config import Campaign
+from ogas_hpc.coordinator.held_out import check_shared_set
+from ogas_hpc.domain import CampaignError
+from ogas_hpc.schedulers import choose_scheduler
+
+
+def admit(campaign: Campaign, file: Path) -> Campaign:
+    """Return the campaign with its scheduler chosen. Faults are laid at `file`'s door."""
+    try:
+        problem = pdes.describe(campaign)
+        check_buffer(campaign, problem)
+        check_shared_set(campaign, problem)
+        return choose_scheduler(campaign)
+    except CampaignError as error:
+        error.file = error.file or file
+        raise
