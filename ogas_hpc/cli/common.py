@@ -1,7 +1,9 @@
 """Arguments and output that several commands share."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,10 @@ import typer
 
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The campaign's directory.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
+]
 
 
 def shown(path: Path) -> str:
@@ -22,3 +28,21 @@ def print_columns(rows: Iterable[Sequence[str]], indent: str = "") -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Note Ctrl-C, `kill` and a hang-up, and raise later: no submission is cut in half."""
+    caught: list[int] = []
+    usual = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+    if caught:
+        raise KeyboardInterrupt

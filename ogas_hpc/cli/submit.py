@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ogas_hpc.cli.common import Overrides
+
 
 def command(
     file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The campaign file.")] = None,
@@ -16,10 +18,7 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="Continue a campaign from its newest whole checkpoint."),
     ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated."),
-    ] = None,
+    overrides: Overrides = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Show progress, and exit 0 only if it finishes.")
     ] = False,

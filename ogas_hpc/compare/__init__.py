@@ -1,0 +1,1 @@
+"""Variants of a campaign, run at equal budgets and compared over paired seeds."""

@@ -1,0 +1,84 @@
+"""One real simulation, timed in a process like a worker's, and what the campaign would cost."""
+
+import faulthandler
+import reprlib
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ogas_hpc import pdes
+from ogas_hpc.buffer import check_buffer
+from ogas_hpc.client.frames import BadFrame, checked
+from ogas_hpc.config import Campaign
+from ogas_hpc.doctor.findings import Cost, Finding, Sheet
+from ogas_hpc.domain import Point, Shape
+from ogas_hpc.processes import follow_parent
+from ogas_hpc.samplers import Design, constraint
+from ogas_hpc.schedulers.steps import first_jobs
+from ogas_hpc.store.directory import CampaignDirectory
+
+
+def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Cost:
+    """Every role's job is billed for as long as the solvers work."""
+    cluster, validation = campaign.cluster, campaign.validation
+    simulations = campaign.budget.simulations + validation.simulations + validation.generated
+    rounds = -(-simulations // campaign.in_flight)
+    hours = rounds * campaign.problem.batch * seconds / 3600
+    jobs = [(count, cluster.resources(role)) for role, count in first_jobs(campaign).items()]
+    return Cost(
+        seconds=seconds,
+        frames=frames,
+        shape=shape,
+        simulations=simulations,
+        hours=hours,
+        cpu_hours=hours * sum(count * job.job_nodes * job.task_cpus for count, job in jobs),
+        gpu_hours=hours * sum(count * job.job_nodes * job.gpus for count, job in jobs),
+    )
+
+
+def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
+    problem, cluster = pdes.describe(campaign), campaign.cluster
+    design = Design(problem.space, campaign.seed, "uniform", constraint(campaign))
+    points = [problem.space.point(design.unit(n)) for n in range(campaign.problem.batch)]
+    try:
+        cost = _time(campaign, points)
+    except (Exception, SystemExit) as error:
+        cause = error.detail if isinstance(error, BadFrame) else traceback.format_exc(limit=-3)
+        point = ", ".join(f"{name} = {reprlib.repr(value)}" for name, value in points[0].items())
+        return sheet.finding("simulation", "failed", f"at {point}: {cause.strip()}")
+    check_buffer(campaign, replace(problem, shape=cost.shape, frames=cost.frames))
+    detail = f"{cost.frames:,} frames of shape {cost.shape} in {cost.seconds:.3g} s"
+    found = sheet.finding("simulation", "ok", detail)
+    for key in ("cpu_hours", "gpu_hours"):
+        if (limit := getattr(cluster, f"max_{key}")) and getattr(cost, key) > limit:
+            cause = f"{detail}, so cluster.max_{key} would stop the campaign early"
+            found = sheet.finding("simulation", "advice", cause, "raise it, or lower the budget")
+    return replace(found, cost=cost)
+
+
+def _time(campaign: Campaign, points: Sequence[Point]) -> Cost:
+    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
+    solve = pdes.load_solver(campaign, held_out=False, device=device)
+    began, count, shape = time.monotonic(), 0, None
+    for frames in solve(points):
+        shape = checked(frames[0], shape, count).shape
+        count += 1
+    if not shape or (count < 2 and campaign.problem.kind != "steady"):
+        fix = 'yield the state at 2 times or more, or once with problem.kind = "steady"'
+        raise BadFrame("shape", f"the solver yielded {count} frames; {fix}")
+    return project(campaign, (time.monotonic() - began) / len(points), count, shape)
+
+
+def main(path: str) -> None:
+    follow_parent()
+    faulthandler.enable()
+    directory = CampaignDirectory(path)
+    sheet = Sheet(directory.path, "solvers", 0)
+    sheet.judge("simulation", lambda: _simulate(directory.campaign, sheet))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
