@@ -45,6 +45,11 @@ PROCESSES = {
     "MPI child": "-m ogas_hpc.transport.mpi",
 }
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}
+SLURM_COMMANDS = {
+    "requeue": ["scontrol", "requeue"],
+    "warn": ["scancel", "--signal=USR2"],
+    "cancel": ["scancel"],
+}
 FAULTS = [
     *((action, target) for action in SIGNALS for target in [*PROCESSES, "trainer job"]),
     *((action, role) for action in ("requeue", "warn") for role in ("solvers", "sampler", "trainer")),
@@ -119,22 +124,19 @@ def _verdict(kind: str, seed: int, faults: Sequence[Fault]) -> float | None:
 def _inflict(campaign: Campaign, fault: Fault, draw: random.Random) -> bool:
     """Say whether there was something to strike."""
     action, target = fault
-    if target in PROCESSES:
-        victims = _pythons(campaign, PROCESSES[target])
-        victims = [draw.choice(victims)] if victims else []
+    if action in SLURM_COMMANDS:
+        job = campaign.job(target)
+        return (
+            bool(job) and not campaign.command(*SLURM_COMMANDS[action], job, check=False).returncode
+        )
+    if target == "everything":
+        victims = _pythons(campaign, "m ogas_hpc.")
     elif target == "trainer job":
         victims = _pythons(campaign, PROCESSES["trainer node"])
         victims += [child for victim in victims for child in victim.children(recursive=True)]
-    elif target == "everything":
-        victims = _pythons(campaign, "m ogas_hpc.")
     else:
-        command = {
-            "requeue": ["scontrol", "requeue"],
-            "warn": ["scancel", "--signal=USR2"],
-            "cancel": ["scancel"],
-        }[action]
-        job = campaign.job(target)
-        return bool(job) and not campaign.command(*command, job, check=False).returncode
+        victims = _pythons(campaign, PROCESSES[target])
+        victims = [draw.choice(victims)] if victims else []
     for victim in victims:
         with contextlib.suppress(psutil.NoSuchProcess):
             victim.send_signal(SIGNALS[action])
