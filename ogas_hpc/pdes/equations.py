@@ -114,10 +114,10 @@ class KS2D(KuramotoSivashinsky):
 
     @staticmethod
     def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
-        # Past wavenumber 3 in the state, and 4 in products, damping leaves next to nothing.
+        # Past wavenumber 3.2 in the state, and 3.8 in products, damping leaves next to nothing.
         waves = max(5 * math.ceil(coefficient / 5), 20) / (2 * math.pi)
-        highest = min(highest, round(3 * waves))
-        return min(points, highest + round(4 * waves)), highest
+        highest = min(highest, math.ceil(3.2 * waves))
+        return min(points, highest + round(3.8 * waves)), highest
 
 
 class GrayScott(PDE):

@@ -53,5 +53,6 @@ class _Recorded:
     def _record(self, given: Spectrum) -> None:
         with torch.cuda.device(given.device):
             self._term(given)  # Constants and FFT plans cannot be made while recording.
-            with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
+            stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+            with torch.cuda.graph(self._graph, stream=stream):
                 self._given, self._result = given, self._term(given)

@@ -111,7 +111,7 @@ class FFTGrid(Grid):
             columns = spectrum[..., : self.highest + 1]
             result = self._fft.ifft(columns, axis=-2, overwrite_x=True, **self._options)
             if not np.may_share_memory(result, columns):
-                spectrum = result
+                spectrum = result  # SciPy may work in place, which keeps the padding, or not.
         return self._fft.irfft(spectrum, self.points, **self._options)
 
     def to_spectral(self, field: Field) -> Spectrum:

@@ -20,7 +20,7 @@ class Family(NamedTuple):
 def sines(scale: float) -> Family:
     def state(point: Point, x: Array) -> Array:
         waves = [point[f"a{m}"] * np.sin(TURN * m * x + point[f"phi{m}"]) for m in (1, 2)]
-        return scale * np.sum(waves, axis=0, keepdims=True)
+        return np.asarray(scale * np.sum(waves, axis=0, keepdims=True))
 
     amplitude, phase = Real(-1, 1), Real(0, TURN)
     return Family({"a1": amplitude, "phi1": phase, "a2": amplitude, "phi2": phase}, state)

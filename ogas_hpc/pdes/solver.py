@@ -85,7 +85,7 @@ class Solver:
             return states, (0.0,) * len(states)
         values = np.asarray(given, float).ravel().tolist()
         if len(values) not in (1, len(states)) or not all(0 < one < math.inf for one in values):
-            raise ValueError(f"give a positive {coefficient.name}, or one each, not {given}")
+            raise ValueError(f"give a positive {coefficient.name}, or one each, not {given!r}")
         return states, tuple(values * (len(states) // len(values)))
 
     def _frames(self, states: Array, coefficients: Coefficients, first: int) -> Iterator[Array]:
