@@ -70,7 +70,7 @@ def faults_of(seed: int) -> list[Fault]:
 def trial(folder: Path, seed: int, transport: str, faults: Sequence[Fault]) -> float:
     """Run one campaign, assert that it ends whole, and return its held-out error."""
     draw = random.Random(seed)
-    settings = {**SETTINGS, "seed": seed, "cluster.transport": transport}
+    settings = {**SETTINGS, "cluster.transport": transport}
     with sandbox("--nodes", "4") as login, Campaign(folder, settings, login) as campaign:
         campaign.submit()
         steps = sorted(draw.sample(range(1, STEPS - 60), len(faults)))

@@ -1,6 +1,5 @@
 import os
 import threading
-import time
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,16 +11,9 @@ from ogas_hpc.buffer import check_buffer
 from ogas_hpc.buffer.fences import Fences
 from ogas_hpc.domain import Assignment, CampaignError, Problem, Space
 from tests.buffer.helpers import FRAME, SHAPE, Node, attempt, campaign, frames, unit
+from tests.tools.waiting import until
 
 LONG = 300
-
-
-def until(condition):
-    deadline = time.monotonic() + LONG
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-    return result
 
 
 @pytest.fixture

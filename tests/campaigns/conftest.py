@@ -3,8 +3,8 @@ import itertools
 
 import pytest
 
-from tests.tools import sandbox
 from tests.tools.campaign import Campaign
+from tests.tools.sandbox import sandbox
 
 
 @pytest.fixture
@@ -23,7 +23,5 @@ def campaign(tmp_path):
 
 @pytest.fixture(scope="module")
 def login():
-    if not sandbox.AVAILABLE:
-        pytest.skip("needs root and Slurm")
-    with sandbox.sandbox("--nodes", "4") as words:
+    with sandbox("--nodes", "4") as words:
         yield words

@@ -3,13 +3,8 @@
 import pytest
 
 from benchmarks.chaos import trial
-from tests.tools import sandbox
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.slurm,
-    pytest.mark.skipif(not sandbox.AVAILABLE, reason="needs root and Slurm"),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 
 
 @pytest.mark.parametrize(

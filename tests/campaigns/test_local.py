@@ -32,7 +32,8 @@ def test_the_readme_campaign_is_ten_times_better_than_predicting_no_change(campa
     errors = run.ask("evaluate")
     assert errors["mean"] < errors["persistence"] / 10
 
-    solver, point = ogas_hpc.pdes.make("kdv1d", grid=128), dict(a1=0.7, phi1=1, a2=-0.4, phi2=2)
+    solver = ogas_hpc.pdes.make("kdv1d", grid=128)
+    point = {"a1": 0.7, "phi1": 1, "a2": -0.4, "phi2": 2}
     state = solver.advance(solver.initial(point), None, steps=5)
     truth = solver.advance(state, None)
     predicted = ogas_hpc.load(run.path).predict(point, state=state).mean

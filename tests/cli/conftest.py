@@ -1,5 +1,4 @@
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,14 +74,3 @@ def prepare():
         return CampaignDirectory.create(Path(name), read_campaign(file, overrides), file)
 
     return prepare
-
-
-@pytest.fixture
-def wait_for():
-    def wait_for(condition):
-        deadline = time.monotonic() + 120
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
-    return wait_for

@@ -17,6 +17,7 @@ from ogas_hpc.schedulers import Job, Scheduler
 from ogas_hpc.store.checkpoints import write_part
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.simulations import SimulationLog
+from tests.tools.waiting import until
 
 FIGURES = {"mean": 0.01, "std": 0.02, "p99": 0.03, "max": 0.04}
 FINAL = Evaluation(**FIGURES, persistence=0.5, standardised=FIGURES, rollout=[0.1], simulations=9)
@@ -93,9 +94,9 @@ def test_csv_holds_numbers_and_no_formulas(run, directory):
 
 
 @pytest.mark.slow
-def test_logs_shows_a_roles_tail_and_follows_to_the_end(run, project, wait_for):
+def test_logs_shows_a_roles_tail_and_follows_to_the_end(run, project):
     run("ogas-submit", "flame.toml", "--dir", "run")
-    wait_for(lambda: run("ogas", "logs", "run").out.count("\n30\n") == 2)
+    until(lambda: run("ogas", "logs", "run").out.count("\n30\n") == 2)
     header, *lines = run("ogas", "logs", "run", "--role", "solvers", "-n", 2).out.splitlines()
     assert "solvers" in header and lines == ["29", "30"]
     program = "from ogas_hpc.cli import ogas; ogas()"

@@ -18,6 +18,7 @@ from ogas_hpc.schedulers import Job
 from ogas_hpc.store.checkpoints import write_part
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.simulations import SimulationLog
+from tests.tools.waiting import until
 
 JOBS = Path(__file__).parents[2] / "jobs"
 SUBMIT = [sys.executable, "-c", "from ogas_hpc.cli import ogas_submit; ogas_submit()"]
@@ -131,10 +132,10 @@ def test_running_campaign_resumes_only_once_it_is_cancelled(run):
 
 
 @pytest.mark.slow
-def test_resume_clears_away_leftover_jobs(run, wait_for):
+def test_resume_clears_away_leftover_jobs(run):
     run("ogas-submit", "flame.toml", "--dir", "run", "--set", "cluster.grace=5")
     os.kill(int(jobs_of(run, "run")[0]["id"]), signal.SIGTERM)
-    wait_for(lambda: jobs_of(run, "run")[0]["state"] != "running")
+    until(lambda: jobs_of(run, "run")[0]["state"] != "running")
     assert run("ogas-submit", "--resume", "run").code == 0
     states = [job["state"] for job in jobs_of(run, "run")]
     assert states == ["cancelled", "cancelled", "running", "running"]

@@ -1,14 +1,13 @@
-import contextlib
 import os
 import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
-from tests.schedulers.stage import Stage, until
+from tests.schedulers.stage import Stage
+from tests.tools.sandbox import sandbox
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = ("sbatch", "squeue", "scancel", "scontrol", "salloc")
@@ -29,36 +28,16 @@ def stage(tmp_path, monkeypatch):
         each.clear()
 
 
-@contextlib.contextmanager
-def sandbox(*options):
-    """Start a private cluster. Yield the shell words that run a command on its login host."""
-    if os.geteuid() or not shutil.which("slurmctld", path=os.environ["PATH"] + ":/usr/sbin"):
-        pytest.skip("needs root and Slurm")
-    command = [ROOT / "tests/tools/slurm-sandbox", "run", *options, "--"]
-    command += ["sh", "-c", 'echo "$SLURM_CONF"; exec cat']
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as box:
-        settings = box.stdout.readline().strip()
-        assert settings, "the sandbox did not start"
-        inside = psutil.Process(box.pid).children
-        [cat] = until(lambda: [each for each in inside(recursive=True) if each.name() == "cat"])
-        enter = f"nsenter -t {cat.pid} --pid --net --mount --uts --ipc"
-        login = f"env SLURM_CONF={settings} {enter}"
-        # Time between SIGTERM and SIGKILL, so that puppets can report on a slow machine too.
-        Path(settings).write_text(Path(settings).read_text().replace("KillWait=2", "KillWait=60"))
-        subprocess.run(f"{login} scontrol reconfigure", shell=True, check=True)
-        yield login
-
-
 @pytest.fixture(scope="module")
 def cluster():
-    with sandbox("--nodes", "3") as login:
-        yield login
+    with sandbox("--nodes", "3", kill_wait=60) as login:
+        yield shlex.join(login)
 
 
 @pytest.fixture(scope="module")
 def strict_cluster():
-    with sandbox("--max-array-size", "3", "--max-submit", "9") as login:
-        yield login
+    with sandbox("--max-array-size", "3", "--max-submit", "9", kill_wait=60) as login:
+        yield shlex.join(login)
 
 
 class Commands:

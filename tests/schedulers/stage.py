@@ -1,22 +1,14 @@
 """A campaign whose roles are puppets, and the means to watch them."""
 
 import json
-import time
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.schedulers import launch, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
+from tests.tools.waiting import until
 
 ENTRY = "tests.schedulers.puppet"
 AWKWARD = """a b 'c' "d" %j 100% $(touch hacked) #;é"""
-
-
-def until(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return result
 
 
 def campaign_with(method="uniform", **cluster):

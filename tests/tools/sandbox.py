@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.tools.waiting import until
 
@@ -16,8 +17,13 @@ AVAILABLE = bool(os.environ.get("CI") or (INSTALLED and os.geteuid() == 0))
 
 
 @contextlib.contextmanager
-def sandbox(*options):
-    """Yield the words that run a command on the cluster's login host."""
+def sandbox(*options, kill_wait=2):
+    """Yield the words that run a command on the cluster's login host.
+
+    `kill_wait` is the time between SIGTERM and SIGKILL.
+    """
+    if not AVAILABLE:
+        pytest.skip("needs root and Slurm")
     command = [Path(__file__).with_name("slurm-sandbox"), "run", *options, "--"]
     command += ["sh", "-c", 'echo "$SLURM_CONF"; exec cat']
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as box:
@@ -26,4 +32,9 @@ def sandbox(*options):
         inside = psutil.Process(box.pid).children
         [login] = until(lambda: [each for each in inside(recursive=True) if each.name() == "cat"])
         namespaces = ["--pid", "--net", "--mount", "--uts", "--ipc"]
-        yield ["env", f"SLURM_CONF={settings}", "nsenter", "-t", str(login.pid), *namespaces]
+        words = ["env", f"SLURM_CONF={settings}", "nsenter", "-t", str(login.pid), *namespaces]
+        if kill_wait != 2:
+            file = Path(settings)
+            file.write_text(file.read_text().replace("KillWait=2", f"KillWait={kill_wait}"))
+            subprocess.run([*words, "scontrol", "reconfigure"], check=True)
+        yield words

@@ -1,7 +1,7 @@
 import time
 
 
-def until(condition, seconds=120, explain=lambda: "", pause=0.05):
+def until(condition, seconds=240, explain=lambda: "", pause=0.02):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

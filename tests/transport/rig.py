@@ -15,6 +15,7 @@ import psutil
 from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.domain import TRAINING, Address, Assignment, Attempt, Credentials
 from ogas_hpc.transport import FrameSender, FrameServer, Link, listen_hosts
+from tests.tools.waiting import until
 
 CREDENTIALS = Credentials("campaign", b"a secret that never travels", 3)
 ROOT = Path(__file__).parents[2]
@@ -45,14 +46,6 @@ def stream(sender, simulation, count=5, shape=(2, 8), finish=True):
     if finish:
         opened.finish()
     return opened
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return result
 
 
 def running(process):

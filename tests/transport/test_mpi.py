@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 from ogas_hpc.transport import LinkClosed, TransportError, Tunnel, probe_mpi
 from ogas_hpc.transport.mpi import gateways
+from tests.tools.sandbox import AVAILABLE
 from tests.transport import rig
 from tests.transport.rig import BRIEF, CREDENTIALS, cluster, frames, helpers, stream, until
 
@@ -149,6 +150,7 @@ def test_a_ticket_is_useless_without_the_secret(owned):
 
 
 @pytest.mark.slurm
+@pytest.mark.skipif(not AVAILABLE, reason="needs root and Slurm")
 def test_separate_slurm_jobs_connect_over_mpi(tmp_path):
     def job(node, role):
         task = ["srun", sys.executable, "-m", "tests.transport.rig", role, str(tmp_path)]

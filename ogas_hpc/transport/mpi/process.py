@@ -4,6 +4,7 @@ import socket
 import struct
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ogas_hpc.domain import encode
@@ -111,6 +112,9 @@ class MpiProcess:
                 self._watch()
             finally:
                 child.kill()
+                # MPICH's own file, if the child died before it could remove it.
+                if self._greeting is None:
+                    Path(f"/dev/shm/mpich_shm_{child.pid:x}_0").unlink(missing_ok=True)
                 ending = describe_exit(child.exit_code or 0)
         except (OSError, ValueError) as error:
             ending = str(error)
