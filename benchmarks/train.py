@@ -1,7 +1,8 @@
 """A training step at default settings, against the same model in plain eager float32.
 
 The baseline is the loop that a user would write: the same loss, torch's own clipping, and its
-Adam, which is less work than our default optimiser. With a GPU, the paper's sizes run too.
+Adam, which is less work than our default optimiser. With a GPU, the paper's sizes run too,
+and each case again with the settings that trade a slower start for faster steps.
 """
 
 import statistics
@@ -22,15 +23,18 @@ from ogas_hpc.training.learner import Learner
 from ogas_hpc.training.objective import Objective
 
 Step = Callable[[], None]
+SWITCHES = ("bf16", "compile", "cuda_graphs")
 
 
 def run() -> list[Row]:
-    cpu = [("kdv1d", 128, "laptop", 32), ("ks2d", 64, "laptop", 8)]
-    gpu = [("ks2d", 64, "laptop", 32), ("ks2d", 256, "paper", 64)] * torch.cuda.is_available()
+    cases = [("cpu", ("kdv1d", 128, "laptop", 32), {}), ("cpu", ("ks2d", 64, "laptop", 8), {})]
+    if torch.cuda.is_available():
+        small, large = ("ks2d", 64, "laptop", 32), ("ks2d", 256, "paper", 64)
+        cases += [("cuda", small, {}), ("cuda", small, {"cuda_graphs": True}), ("cuda", large, {})]
+        cases += [("cuda", large, dict.fromkeys(SWITCHES, True))]
     return [
-        compare(torch.device(device), campaign_for(model, *case))
-        for device, cases in (("cpu", cpu), ("cuda", gpu))
-        for case in cases
+        compare(torch.device(device), campaign_for(model, *case, **training))
+        for device, case, training in cases
         for model in ("unet", "fno", "scot")
     ]
 
@@ -54,6 +58,7 @@ def compare(device: torch.device, campaign: Campaign) -> Row:
     ours, plain = (statistics.median(times) for times in zip(*rounds, strict=True))
     model, problem = campaign.surrogate, campaign.problem
     name = f"train {device.type} {model.model} {model.size} {problem.solver} {problem.grid}"
+    name += "".join(f" +{key}" for key in SWITCHES if getattr(campaign.training, key))
     return Row(name, ours, plain, plain / ours, 2 if device.type == "cuda" else 1, "ms per step")
 
 
@@ -70,8 +75,10 @@ def our_step(device: torch.device, campaign: Campaign) -> Step:
 
 
 def plain_step(device: torch.device, campaign: Campaign) -> Step:
+    training = campaign.training.model_copy(update=dict.fromkeys(SWITCHES, False))
+    campaign = campaign.model_copy(update={"training": training})
     surrogate = Surrogate(pdes.describe(campaign), Architecture.of(campaign.surrogate), device)
-    objective = Objective(surrogate.ensemble, campaign, bf16=False).train()
+    objective = Objective(surrogate.ensemble, campaign).train()
     optimiser, batch = torch.optim.Adam(objective.parameters()), random_batch(campaign)
     surrogate.ensemble.normalisation.fit([batch], lambda sums: sums)
     windows = torch.empty(batch.windows.shape, pin_memory=device.type == "cuda")

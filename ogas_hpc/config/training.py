@@ -41,9 +41,9 @@ class TrainingSettings(Settings):
     """Pieces in which a rank works through its share of a batch, to save memory."""
     recompute: bool = False
     """Activation checkpointing: save memory by running each predicted step twice."""
-    bf16: bool | None = None
-    """Compute in bfloat16. By default, only for paper-size models on a GPU."""
-    compile: bool | None = None
-    """Use `torch.compile`. By default, only for paper-size models on a GPU."""
-    cuda_graphs: bool | None = None
-    """Replay each step as recorded. By default, for built-in models on a GPU."""
+    bf16: bool = False
+    """Compute in bfloat16. Weights, loss and evaluation stay in float32."""
+    compile: bool = False
+    """Fuse the model's operations with `torch.compile`, at the cost of a slower start."""
+    cuda_graphs: bool = False
+    """On a GPU, record a step once and replay it without Python."""

@@ -12,7 +12,12 @@ from ogas_hpc.domain import Array
 @dataclass
 class _Slot:
     tensors: list[Tensor]
-    copied: torch.Event | None
+    copied: torch.cuda.Event | None
+
+
+def _pinned(shapes: list[tuple[int, ...]]) -> _Slot:
+    copied = torch.cuda.Event()  # type: ignore[no-untyped-call]
+    return _Slot([torch.zeros(shape, pin_memory=True) for shape in shapes], copied)
 
 
 class Feed:
@@ -20,14 +25,9 @@ class Feed:
 
     def __init__(self, shapes: list[tuple[int, ...]], device: torch.device) -> None:
         self.tensors = [torch.zeros(shape, device=device) for shape in shapes]
-        if device.type == "cuda":
-            # While one slot is on its way to the GPU, the next batch is gathered in another.
-            slots = [
-                _Slot([torch.zeros(size, pin_memory=True) for size in shapes], torch.Event(device))
-                for _ in range(3)
-            ]
-        else:
-            slots = [_Slot(self.tensors, None)]
+        # While one slot is on its way to a GPU, the next batch is gathered in another.
+        on_gpu = device.type == "cuda"
+        slots = [_pinned(shapes) for _ in range(3)] if on_gpu else [_Slot(self.tensors, None)]
         self._slots = itertools.cycle(slots)
         self._slot = next(self._slots)
 

@@ -21,9 +21,9 @@ from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
 from ogas_hpc.training.objective import Objective
-from ogas_hpc.training.optimiser import Optimiser, schedule
+from ogas_hpc.training.optimiser import Optimiser
 from ogas_hpc.training.ranks import rank, ranks, total
-from ogas_hpc.training.recipe import Recipe
+from ogas_hpc.training.schedule import learning_rate
 
 log = logging.getLogger(__name__)
 
@@ -65,14 +65,12 @@ class Learner:
             for first in range(0, rows, self._piece)
         ]
 
-        recipe = Recipe.of(campaign, device)
-        self._peak_rate = recipe.learning_rate
-        self._objective: Any = Objective(self._ensemble, campaign, recipe.bf16).train()
+        self._objective: Any = Objective(self._ensemble, campaign).train()
         self._update: Callable[[], None] = self._optimiser.step
-        if recipe.compile:
+        if settings.compile:
             for member in self._ensemble.members:
                 acceleration.compile_for_training(member)
-        if recipe.cuda_graphs:
+        if settings.cuda_graphs and device.type == "cuda":
             acceleration.record_passes(self._objective, self._pieces[0])
             start = self._optimiser.state()
             self._update = acceleration.recorded(self._optimiser.step)
@@ -106,12 +104,11 @@ class Learner:
         if self._users_model:  # Dropout then needs no saved state, and differs between ranks.
             seeds = np.random.SeedSequence([self._campaign.seed, self.step, rank()])
             torch.manual_seed(seeds.generate_state(1)[0])
-        optimiser, settings = self._optimiser, self._campaign.training
+        optimiser = self._optimiser
         optimiser.gradient.zero_()
         results = self._backward()
         total(optimiser.samples.fill_(len(usable)))
-        share = schedule(self.step, self._campaign.budget.steps, settings.warmup)
-        optimiser.rate.fill_(self._peak_rate * share)
+        optimiser.rate.fill_(learning_rate(self._campaign, self.step))
         self._update()
         self.surrogate.step += 1
         if batch is not None:

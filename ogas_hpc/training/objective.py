@@ -11,9 +11,9 @@ from ogas_hpc.surrogates.normalisation import mean_square, relative_error
 
 
 class Objective(nn.Module):
-    def __init__(self, ensemble: Ensemble, campaign: Campaign, bf16: bool) -> None:
+    def __init__(self, ensemble: Ensemble, campaign: Campaign) -> None:
         super().__init__()
-        self.ensemble, self.settings, self.bf16 = ensemble, campaign.training, bf16
+        self.ensemble, self.settings = ensemble, campaign.training
         self.random = is_reference(campaign.surrogate.model)
         self.signal = campaign.sampler.signal
 
@@ -36,7 +36,8 @@ class Objective(nn.Module):
         return losses / targets.clamp(min=1), scores
 
     def _advance(self, states: Tensor, conditions: Tensor) -> Tensor:
-        with torch.autocast(states.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
+        bf16 = self.settings.bf16
+        with torch.autocast(states.device.type, torch.bfloat16, bf16, cache_enabled=False):
             if self.settings.recompute:
                 states = checkpoint(
                     self.ensemble,

@@ -16,14 +16,6 @@ from ogas_hpc.surrogates.surrogate import copied
 MOMENTUM = 0.9
 
 
-def schedule(step: int, steps: int, warmup: float) -> float:
-    """The share of the peak learning rate: a linear rise, then a cosine."""
-    rising = math.ceil(warmup * steps)
-    if step < rising:
-        return (step + 1) / rising
-    return (1 + math.cos(math.pi * min((step - rising) / max(steps - rising, 1), 1))) / 2
-
-
 class Optimiser:
     """Clips, skips what is not finite, and steps: Muon on hidden layers, Adam on the rest."""
 
@@ -136,7 +128,6 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     x = x.bfloat16() if x.is_cuda else x
     for _ in range(5):
         gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
     return (x.mT if tall else x).float()

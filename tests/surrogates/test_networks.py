@@ -53,6 +53,7 @@ def test_a_far_outlier_gives_an_output_in_proportion(model):
     assert output.abs().max() < 1e8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "millions"), [("unet", 2.3), ("fno", 29.5), ("scot", 184)])
 def test_paper_sizes_have_about_the_papers_weights(model, millions):
     architecture = Architecture.of(SurrogateSettings(model=model, size="paper"))

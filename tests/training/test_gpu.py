@@ -17,6 +17,7 @@ from tests.training.cases import (
     weights,
 )
 
+GRAPHS = {"cuda_graphs": True}
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
@@ -24,8 +25,8 @@ pytestmark = [
 
 
 @pytest.mark.parametrize("model", ["unet", "fno", "scot"])
-@pytest.mark.parametrize("options", [{}, {"accumulate": 2, "recompute": True}])
-def test_replayed_steps_are_those_of_a_cpu(model, options):
+@pytest.mark.parametrize("options", [{}, GRAPHS, GRAPHS | {"accumulate": 2, "recompute": True}])
+def test_steps_on_a_gpu_are_those_of_a_cpu(model, options):
     make = partial(learner_of, surrogate={"model": model}, optimiser="adam", learning_rate=1e-3)
     on_cpu, on_gpu = trained(make(), 8), trained(make(device="cuda", **options), 8)
     assert on_gpu.collect()[0].values == pytest.approx(on_cpu.collect()[0].values, rel=0.01)
@@ -44,13 +45,13 @@ def test_no_step_waits_for_the_gpu(graphs):
 
 
 def test_a_replayed_step_that_is_not_finite_changes_no_weight():
-    learner = trained(learner_of(device="cuda"), 3)
+    learner = trained(learner_of(device="cuda", **GRAPHS), 3)
     before = learner.fingerprint()
     learner.train(changed(waves(), windows=waves().windows * np.float32("nan")))
     assert learner.fingerprint() == before != trained(learner, 1).fingerprint()
 
 
-@pytest.mark.parametrize("options", [{}, {"bf16": True, "compile": True}])
+@pytest.mark.parametrize("options", [{}, GRAPHS | {"bf16": True, "compile": True}])
 def test_what_a_gpu_learns_resumes_there_and_predicts_on_a_cpu(tmp_path, options):
     make = partial(learner_of, device="cuda", steps=300, batch=16, **options)
     first, second, draw = make(), make(), partial(waves, size=16)
@@ -65,7 +66,7 @@ def test_what_a_gpu_learns_resumes_there_and_predicts_on_a_cpu(tmp_path, options
 @pytest.mark.parametrize("model", ["unet", "fno", "scot"])
 def test_paper_size_models_learn_from_paper_size_frames(model):
     shape, size = (2, 256, 256), {"model": model, "size": "paper", "width": None}
-    learner = learner_of(problem_of(shape), device="cuda", surrogate=size, compile=False)
+    learner = learner_of(problem_of(shape), device="cuda", surrogate=size)
     batch = waves(shape=shape)
     first = trained(learner, 1, lambda _: batch).collect()[1]
     trained(learner, 18, lambda _: batch).collect()

@@ -9,7 +9,8 @@ from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.checkpoints import Checkpoint
 from ogas_hpc.training.evaluation import evaluate
 from ogas_hpc.training.learner import pick_device
-from ogas_hpc.training.optimiser import schedule
+from ogas_hpc.training.optimiser import _orthogonalised
+from ogas_hpc.training.schedule import learning_rate
 from tests.training import own_models
 from tests.training.cases import (
     changed,
@@ -83,6 +84,19 @@ def test_bf16_takes_nearly_the_same_steps():
     losses = [trained(learner_of(bf16=bf16), 3).collect()[1] for bf16 in (True, False)]
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_model_traces_whole_for_compilation_and_takes_the_same_steps(monkeypatch):
+    # This backend traces both passes like the real one, but needs no minute of C compiler.
+    monkeypatch.setattr(
+        torch, "compile", partial(torch.compile, backend="aot_eager", fullgraph=True)
+    )
+    compiled, eager = (
+        trained(learner_of(problem_of((1, 6)), compile=on), 3, partial(waves, shape=(1, 6)))
+        for on in (True, False)
+    )
+    torch.testing.assert_close(gradient(compiled), gradient(eager))
 
 
 def test_a_batch_may_be_gathered_in_place():
@@ -161,9 +175,25 @@ def test_a_spike_is_clipped_at_a_multiple_of_the_moving_norm():
 
 
 def test_the_rate_warms_up_then_decays_as_a_cosine():
-    shares = [schedule(step, steps=100, warmup=0.1) for step in (0, 4, 9, 10, 55, 100, 150)]
-    assert shares == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0, 0])
-    assert schedule(0, steps=1, warmup=0) == schedule(0, steps=1, warmup=1) == 1
+    def rates(steps, warmup, at):
+        settings = {"budget": {"steps": steps}, "training": {"warmup": warmup, "learning_rate": 1}}
+        campaign = Campaign.model_validate({"problem": {"solver": "kdv1d"}} | settings)
+        return [learning_rate(campaign, step) for step in at]
+
+    assert rates(100, 0.1, [0, 4, 9, 10, 55, 100, 150]) == pytest.approx(
+        [0.1, 0.5, 1, 1, 0.5, 0, 0]
+    )
+    assert rates(1, 0, [0]) == rates(1, 1, [0]) == [1]
+
+
+@pytest.mark.parametrize("shape", [(16, 100), (100, 16), (128, 1152)])
+@pytest.mark.parametrize("rank", [1, 8])
+def test_muon_evens_out_a_gradients_directions_and_invents_none(shape, rank):
+    torch.manual_seed(0)
+    matrix = 1e-6 * torch.randn(shape[0], rank) @ torch.randn(rank, shape[1])
+    values = torch.linalg.svdvals(_orthogonalised(matrix[None]))[0]
+    assert 0.6 < values[rank - 1] <= values[0] < 1.25
+    assert values[rank] < 0.01
 
 
 def test_the_papers_recipe_takes_the_steps_of_torchs_adam():
@@ -175,7 +205,7 @@ def test_the_papers_recipe_takes_the_steps_of_torchs_adam():
         trained(learner, 1)
         for twin, weight in zip(twins, ours, strict=True):
             twin.grad = weight.grad.clone()
-        adam.param_groups[0]["lr"] = 1e-3 * schedule(step, 20, 0.05)
+        adam.param_groups[0]["lr"] = learning_rate(learner._campaign, step)
         adam.step()
     torch.testing.assert_close(ours, twins, atol=1e-6, rtol=0)
 

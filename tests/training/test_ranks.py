@@ -30,7 +30,13 @@ def study(device, rank=None):
     for name, model in MODELS.items():
         for case, shares in SHARES.items():
             share = slice(0, shares[-1].stop) if rank is None else shares[rank]
-            learner = learner_of(device=device, surrogate={"model": model}, batch=5, accumulate=2)
+            learner = learner_of(
+                device=device,
+                surrogate={"model": model},
+                batch=5,
+                accumulate=2,
+                cuda_graphs=model == "fno",
+            )
             learner.normalise([rows(waves(size=5), share)] if share else [])
             for step in range(3):
                 learner.train(share and rows(waves(step, size=5), share))
