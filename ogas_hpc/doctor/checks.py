@@ -46,7 +46,7 @@ class _Checks:
             ("network", self._reach, not leads),
             ("mpi", self._connect_mpi, role != "trainer" and cluster.transport != "socket"),
             ("imports", self._import, True),
-            ("gpus", self._use_gpus, cluster.resources(role).gpus and role != "sampler"),
+            ("gpus", self._use_gpus, cluster.resources(role).gpus),
             ("slurm", self._call_slurm, leads and cluster.scheduler == "slurm"),
             ("simulation", self._simulate, role == "solvers"),
         ]
@@ -89,7 +89,7 @@ class _Checks:
         own = {
             "trainer": [campaign.surrogate.model, campaign.problem.constraint or ""],
             "sampler": [campaign.sampler.method, campaign.problem.constraint or ""],
-            "solvers": [campaign.problem.solver],
+            "solvers": [],  # The simulation's process imports the solver, as a worker's does.
         }
         if campaign.sampler.needs_surrogate:
             own["sampler"] += [campaign.surrogate.model, campaign.problem.solver]
@@ -129,6 +129,7 @@ class _Checks:
         os.sched_setaffinity(0, cores)
         child = Child("ogas_hpc.doctor.simulation", self._directory.path, environment=environment)
         code = child.wait(self._deadline - time.monotonic())
+        self._require("imports")
         if self._sheet.awaits("simulation"):
             raise ChildProcessError(f"the solver {describe_exit(code)}")
         return self._sheet.read()[-1]
@@ -153,7 +154,7 @@ class _Checks:
 
     def _require(self, check: str) -> None:
         if self._sheet.lacks(check):
-            raise Skipped(f"it needs the {check}")
+            raise Skipped(f"the {check} check did not pass")
 
     def _until(self, condition: Callable[[], bool]) -> None:
         while not condition() and time.monotonic() < self._deadline:

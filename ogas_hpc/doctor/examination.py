@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.layers import merge
 from ogas_hpc.coordinator.overview import cancel, conclude, log_tail
@@ -102,28 +104,38 @@ def _settle(sheet: Sheet, job: Job) -> Iterator[Finding]:
     if not (findings := sheet.read()):
         yield _why_silent(sheet, job)
     undone = [finding.check for finding in findings if finding.outcome == "waiting"]
-    yield from (finding for finding in findings if finding.check not in undone)
+    for finding in findings:
+        if (finding.check, finding.outcome) == ("simulation", "failed"):
+            yield replace(finding, detail=finding.detail + _last_words(job))
+        elif finding.check not in undone:
+            yield finding
     for check in undone[:1]:
         if job.alive:
             fix = "if it is only slow, raise --timeout"
             yield sheet.finding(check, "failed", "it had not ended by the time-out", fix)
         else:
-            cause = f"the job ended here ({job.state})\n{log_tail(job.log)}"
+            cause = f"the job ended here ({job.state}){_last_words(job)}"
             yield sheet.finding(check, "failed", cause)
     yield from (sheet.finding(check, "skipped", "it was not reached") for check in undone[1:])
 
 
 def _why_silent(sheet: Sheet, job: Job) -> Finding:
-    log = log_tail(job.log)
+    log = job.log.read_text(errors="replace") if job.log.exists() else None
     if job.state == "pending":
         fix = "raise --timeout, or try a quicker queue with --set cluster.qos=NAME"
         return sheet.finding("start", "failed", "it still waited in the queue at the time-out", fix)
-    if job.state == "cancelled" and not log:
+    if job.state == "cancelled" and log is None:
         return sheet.finding("start", "failed", "it was cancelled in the queue", "try again")
-    if not log or checks.STARTED in log:
-        cause = f"nothing that the job wrote has appeared here\n{log}"
-        return sheet.finding("directory", "failed", cause.strip())
+    if log is None or checks.STARTED in log:
+        cause = f"nothing that the job wrote has appeared here{_last_words(job)}"
+        return sheet.finding("directory", "failed", cause)
     cause = "it had not started by the time-out" if job.alive else "it could not start"
     fix = f"check modules, setup, container, python and srun in [cluster] and [cluster.{job.role}]"
     fix += "; that Python needs ogas-hpc, and must be visible from the compute nodes"
-    return sheet.finding("start", "failed", f"{cause}\n{log}", fix)
+    return sheet.finding("start", "failed", cause + _last_words(job), fix)
+
+
+def _last_words(job: Job) -> str:
+    """The end of the log, without its name: it is about to be deleted."""
+    lines = log_tail(job.log).splitlines()[1:]
+    return "".join(f"\n| {line}" for line in lines if line != checks.STARTED)

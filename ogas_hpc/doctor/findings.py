@@ -14,13 +14,13 @@ Outcome: TypeAlias = Literal["ok", "advice", "failed", "skipped", "waiting"]
 
 _FIXES = {
     "imports": "install what is missing in this role's Python; see cluster.python, modules, setup",
-    "directory": "keep campaigns on a file system that all nodes can write to, and name it in --dir",
+    "directory": "give --dir a folder that all nodes, and any container, can write to",
     "listen": "check cluster.interface, and that the trainer's memory holds buffer.size",
     "network": "set cluster.interface to a network that all partitions share, or keep the roles "
     "together with cluster.single_allocation = true",
     "mpi": 'name an MPI in cluster.mpi_library, install "ogas-hpc[local]", or set '
     'cluster.transport = "socket"',
-    "gpus": "check the role's partition, modules and gpu_directive, and that torch suits the driver",
+    "gpus": "check partition, modules and gpu_directive, and that torch suits the driver",
     "slurm": "add Slurm's commands in the trainer's modules, setup or container; or use "
     "cluster.single_allocation, and ogas-submit --resume after each time limit",
     "simulation": "mend the solver, or keep it from such points with [space] or problem.constraint",

@@ -13,6 +13,7 @@ from ogas_hpc import pdes
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.client.frames import BadFrame, checked
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.references import import_reference, is_reference
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
 from ogas_hpc.processes import follow_parent
@@ -37,6 +38,12 @@ def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Co
         cpu_hours=hours * sum(count * job.job_nodes * job.task_cpus for count, job in jobs),
         gpu_hours=hours * sum(count * job.job_nodes * job.gpus for count, job in jobs),
     )
+
+
+def _import(campaign: Campaign) -> str:
+    if is_reference(campaign.problem.solver):
+        import_reference(campaign.problem.solver)
+    return f"with {sys.executable}"
 
 
 def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
@@ -77,7 +84,9 @@ def main(path: str) -> None:
     faulthandler.enable()
     directory = CampaignDirectory(path)
     sheet = Sheet(directory.path, "solvers", 0)
-    sheet.judge("simulation", lambda: _simulate(directory.campaign, sheet))
+    sheet.judge("imports", lambda: _import(directory.campaign))
+    if not sheet.lacks("imports"):
+        sheet.judge("simulation", lambda: _simulate(directory.campaign, sheet))
 
 
 if __name__ == "__main__":
