@@ -6,7 +6,6 @@ also counts whatever we lose by working on fewer modes.
 """
 
 import math
-import multiprocessing
 import os
 import time
 from collections.abc import Callable
@@ -24,15 +23,24 @@ NEGLIGIBLE = 2e-5
 
 
 def run() -> list[Row]:
-    # A fresh process, because thread pools take their size from the cores when they are imported.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_on_one_core).result()
+    # Fresh processes, because libraries choose their threads and devices when they are imported.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        return [*pool.submit(_on_one_core).result(), *pool.submit(_on_a_gpu).result()]
 
 
 def _on_one_core() -> list[Row]:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["JAX_PLATFORMS"] = "cpu"
     return [row for name in FRAMES for grid in GRIDS for row in compare(name, grid)]
+
+
+def _on_a_gpu() -> list[Row]:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    if jax.default_backend() != "gpu":
+        return []
+    return [row for name in FRAMES for row in compare(name, 256, "cuda", batch=32)]
 
 
 def compare(name: str, grid: int, device: str = "cpu", batch: int = 1) -> list[Row]:
