@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -51,11 +52,11 @@ SLURM_COMMANDS = {
     "cancel": ["scancel"],
 }
 FAULTS = [
-    *((action, target) for action in SIGNALS for target in [*PROCESSES, "trainer job"]),
-    *((action, role) for action in ("requeue", "warn") for role in ("solvers", "sampler", "trainer")),
+    *product(SIGNALS, [*PROCESSES, "trainer job"]),
+    *product(["requeue", "warn"], ["solvers", "sampler", "trainer"]),
     ("cancel", "solvers"),
     ("kill", "everything"),
-]  # fmt: skip
+]
 
 Fault = tuple[str, str]
 

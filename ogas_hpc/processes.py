@@ -44,7 +44,7 @@ class Child:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.pid = self._process.pid
-        self._moving = time.monotonic()
+        self._looked, self._stopped = time.monotonic(), 0.0
 
     @property
     def exit_code(self) -> int | None:
@@ -60,11 +60,12 @@ class Child:
 
     def frozen(self, limit: float) -> bool:
         """Whether every look for `limit` seconds has found the child stopped."""
+        stopped, looked, self._looked = False, self._looked, time.monotonic()
         with contextlib.suppress(psutil.Error):
-            if psutil.Process(self.pid).status() == psutil.STATUS_STOPPED:
-                return time.monotonic() - self._moving > limit
-        self._moving = time.monotonic()
-        return False
+            stopped = psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        # A long gap between looks means that we were suspended too.
+        self._stopped = (self._stopped + min(self._looked - looked, 1)) * stopped
+        return self._stopped > limit
 
     def kill(self) -> None:
         """End the child and all that it started."""

@@ -1,7 +1,7 @@
 """The other processes of the trainer job, which stand and fall together."""
 
 from ogas_hpc.config import Campaign
-from ogas_hpc.domain import Address, Fill
+from ogas_hpc.domain import Address, CampaignError, Fill
 from ogas_hpc.domain.messages import Command, Hello, Progress
 from ogas_hpc.transport import Peer
 
@@ -28,9 +28,10 @@ class Crew:
 
     def join(self, peer: Peer, hello: Hello) -> None:
         if self._peers[hello.kind].setdefault(hello.index, peer) is not peer:
-            raise Broken(
-                f"two processes each claim to be {hello.kind} {hello.index}: the launcher must "
-                "start one numbered task per node, so check srun's arguments, such as --mpi"
+            raise CampaignError(
+                f"two processes each claim to be {hello.kind} {hello.index}",
+                "srun must number its tasks, one a node: check its arguments, such as --mpi",
+                key="cluster.trainer.srun",
             )
 
     def tell(self, kind: str, message: Command, index: int | None = None) -> None:

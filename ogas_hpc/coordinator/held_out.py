@@ -1,6 +1,7 @@
 """The held-out sets of a campaign: what each still lacks, and when it is on disk."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from ogas_hpc.domain import Array, Problem, State
 from ogas_hpc.samplers import Design, constraint
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
+
+log = logging.getLogger(__name__)
 
 
 class HeldOutSet:
@@ -32,6 +35,12 @@ class HeldOutSet:
         self.flushed = 0
         """Nodes that have put their share on disk, after the last simulation."""
         self._nodes = campaign.cluster.trainer.nodes
+
+    def take_points(self, units: Array) -> None:
+        if len(units) < self.ledger.budget:
+            log.warning("the sampler generates only %d points for a held-out set", len(units))
+            self.ledger.budget = len(units)
+        self.unit = units.__getitem__
 
     @property
     def on_disk(self) -> bool:

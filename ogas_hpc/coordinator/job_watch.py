@@ -8,7 +8,7 @@ from functools import partial
 from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.background import Background
 from ogas_hpc.coordinator.fleet import Changes, Fleet
-from ogas_hpc.coordinator.overview import hours_of, log_tail
+from ogas_hpc.coordinator.overview import hours_of, keep_standby, log_tail
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.schedulers import Job, Scheduler, SchedulerError
 from ogas_hpc.store.journal import Journal
@@ -61,11 +61,9 @@ class JobWatch:
             raise RoleFailed(
                 f"the {job.role} keep failing, last in job {job.id}", log_tail(job.log)
             )
-        trainers = [job for job in jobs if job.role == "trainer" and job.alive]
-        needs_standby = all(job.id == self._journal.job for job in trainers)
-        self.background.run(partial(self._carry_out, changes, needs_standby))
+        self.background.run(partial(self._carry_out, changes))
 
-    def _carry_out(self, changes: Changes, needs_standby: bool) -> None:
+    def _carry_out(self, changes: Changes) -> None:
         try:
             if changes.cancel:
                 log.info("cancelling jobs that are silent or not needed: %s", changes.cancel)
@@ -73,8 +71,7 @@ class JobWatch:
             for role, count in changes.submit.items():
                 if submitted := self.scheduler.submit(role, count):
                     log.info("submitted %s: %s", role, submitted)
-            if needs_standby:
-                self.scheduler.submit_standby(self._journal.job)
+            keep_standby(self.scheduler, self.jobs, self._journal.job)
             self.trouble = ""
         except SchedulerError as error:
             if error.cause != self.trouble:

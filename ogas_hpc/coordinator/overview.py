@@ -73,13 +73,18 @@ def dismiss(scheduler: Scheduler, spare: str = "") -> list[str]:
     return living
 
 
+def keep_standby(scheduler: Scheduler, jobs: Sequence[Job], trainer: str) -> bool:
+    """Queue a standby unless another trainer job is alive. Say whether there is one."""
+    queued = any(job.role == "trainer" and job.alive and job.id != trainer for job in jobs)
+    return queued or bool(scheduler.submit_standby(trainer))
+
+
 def ensure_successor(scheduler: Scheduler, trainer: str) -> bool:
     """See to it that another trainer job follows `trainer`, and say whether one does."""
     with contextlib.suppress(SchedulerError):
-        jobs = scheduler.poll()
-        if any(job.role == "trainer" and job.alive and job.id != trainer for job in jobs):
-            return True
-        return bool(scheduler.submit_standby(trainer) or scheduler.submit("trainer"))
+        return keep_standby(scheduler, scheduler.poll(), trainer) or bool(
+            scheduler.submit("trainer")
+        )
     return False
 
 
@@ -119,6 +124,5 @@ def _await_trainer(directory: CampaignDirectory, heartbeat: float) -> None:
     pulse, since = None, time.monotonic()
     while not directory.status().ended and time.monotonic() - since < heartbeat:
         time.sleep(0.1)
-        with contextlib.suppress(FileNotFoundError):
-            if (latest := directory.pulse.stat().st_mtime) != pulse:
-                pulse, since = latest, time.monotonic()
+        if (latest := directory.last_pulse()) != pulse:
+            pulse, since = latest, time.monotonic()

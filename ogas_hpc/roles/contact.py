@@ -84,7 +84,10 @@ def _is_frozen(directory: CampaignDirectory, trainer: Job) -> bool:
     cluster = directory.campaign.cluster
     now = directory.watch.stat().st_mtime  # The file system's clock, which the pulse has too.
     started = trainer.started or now
-    pulse = directory.pulse.stat().st_mtime if directory.pulse.exists() else 0
+    pulse = directory.last_pulse()
     if pulse < started:
         return now - started > cluster.patience
-    return now - pulse > _MISSED_HEARTBEATS * cluster.heartbeat
+    if now - pulse <= _MISSED_HEARTBEATS * cluster.heartbeat:
+        return False
+    time.sleep(cluster.heartbeat / 2)  # It may only just have come out of suspension.
+    return directory.last_pulse() == pulse

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from ogas_hpc.coordinator.endings import Ending, carry_out
-from ogas_hpc.coordinator.overview import log_tail
+from ogas_hpc.coordinator.overview import keep_standby, log_tail
 from ogas_hpc.domain.messages import Fault, Hello, Leaving, Quit
 from ogas_hpc.processes import Child, describe_exit
 from ogas_hpc.roles.contact import find_coordinator
@@ -62,6 +62,7 @@ def _take_over(
             if not living or time.monotonic() > deadline:
                 break
             time.sleep(scheduler.interval)
+        keep_standby(scheduler, scheduler.poll(), task.id)
     if directory.cancel_request.exists():
         return Ending("cancelled", "cancelled on request")
     return None

@@ -102,6 +102,9 @@ class CampaignDirectory:
     def credentials(self, incarnation: int) -> Credentials:
         return Credentials(self.identity, (self.path / "secret").read_bytes(), incarnation)
 
+    def last_pulse(self) -> float:
+        return self.pulse.stat().st_mtime if self.pulse.exists() else 0.0
+
     def status(self) -> Status:
         return self._read("status.json", Status) or Status()
 

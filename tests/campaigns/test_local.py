@@ -1,5 +1,6 @@
 """Whole campaigns on this machine."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import ogas_hpc
@@ -135,13 +137,71 @@ def test_a_model_that_cannot_be_built_stops_the_campaign_with_its_cause(campaign
     assert "no layers" in status["reason"]
 
 
-@pytest.mark.parametrize("policy", ["reservoir", "fifo"])
-def test_ranks_agree_with_a_tiny_buffer_and_simulations_of_unequal_length(campaign, policy):
+def test_two_campaigns_with_tiny_buffers_and_unequal_simulations_share_a_machine(campaign):
     solver = decay_with('    yield from frames(point, 2 + int(600 * point["rate"] ** 2))\n')
-    settings = {"buffer.policy": policy, "buffer.size": "40 KiB", "cluster.trainer.nodes": 2}
-    run = campaign({**RATE, **UNSTEERED, **settings, "budget.steps": 60}, solver=solver)
+    settings = {**RATE, **UNSTEERED, "buffer.size": "40 KiB", "cluster.trainer.nodes": 2}
+    runs = [
+        campaign({**settings, "buffer.policy": policy, "budget.steps": 60}, solver=solver)
+        for policy in ("reservoir", "fifo")
+    ]
+    for run in runs:
+        run.submit()
+    for run in runs:
+        assert run.assert_finished()["simulations"]["failed"] == 0
+
+
+def test_a_last_simulation_that_empties_the_buffer_and_diverges_does_not_stall(campaign):
+    solver = decay_with("""
+    from pathlib import Path
+    with Path(__file__).with_name("count").open("a") as file:
+        last = file.tell() == 3
+        file.write(".")
+    yield from frames({"rate": 0}, 600) if last else frames(point)
+    if last:
+        yield np.full((1, 24), np.nan)
+""")
+    sizes = {"budget.simulations": 4, "validation.simulations": 0, "buffer.size": "16 KiB"}
+    run = campaign({**RATE, **UNSTEERED, **sizes, "cluster.solvers.workers": 1}, solver=solver)
     run.submit()
-    assert run.assert_finished()["simulations"]["failed"] == 0
+    assert run.assert_finished()["simulations"]["failed"] == 1
+
+
+def test_files_do_not_grow_with_simulations(campaign):
+    sizes = {"budget.simulations": 2000, "validation.simulations": 200, "budget.steps": 100}
+    run = campaign({**RATE, **UNSTEERED, **sizes, "checkpoint.every_steps": 5}, solver=DECAY)
+    run.submit()
+    run.assert_finished()
+    assert sum(path.is_file() for path in run.path.rglob("*")) < 120
+
+
+def test_a_worker_presumed_dead_comes_back_and_nothing_is_stored_twice(campaign):
+    solver = decay_with("""
+    import time
+    for frame in frames(point):
+        yield frame
+        time.sleep(0.1)
+""")
+    run = campaign({**RATE, **UNSTEERED, "cluster.heartbeat": 5}, solver=solver)
+    run.submit()
+    run.until(lambda status: status.simulations.done and status.simulations.running == 2)
+    worker = next(each for each in run.processes("roles solvers") if "python" in each.name())
+    family = [worker, *worker.children(recursive=True)]
+    for process in family:
+        process.suspend()
+    until(lambda: "its worker is lost" in run.logs() or run.directory.status().workers < 2)
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.resume()
+    status = run.assert_finished()
+    assert (status["simulations"]["done"], status["buffer"]["windows"]) == (40, 40 * 6)
+
+
+def test_nodes_that_all_start_as_the_first_are_caught_with_a_hint(campaign):
+    settings = {"cluster.trainer.nodes": 2, "cluster.trainer.setup": ["export OGAS_NODE=0"]}
+    run = campaign({**UNSTEERED, **settings})
+    run.submit()
+    status = run.wait()
+    assert status["state"] == "failed" and "--mpi" in status["reason"]
 
 
 def test_forty_steady_runs_train_a_surrogate(campaign):

@@ -3,9 +3,11 @@
 import re
 import shutil
 import sys
+import time
 
 import pytest
 
+from tests.tools.sandbox import sandbox
 from tests.tools.waiting import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
@@ -116,3 +118,24 @@ def test_a_bad_set_up_line_fails_the_campaign_with_the_right_log(campaign, login
     status = run.wait()
     assert (status["state"], status["simulations"]["failed"]) == ("failed", 0)
     assert "no-such-module" in status["log"]
+
+
+def test_a_suspended_trainer_counts_as_alive(campaign, login):
+    run = campaign({**UNSTEERED, "budget.steps": 400, "cluster.heartbeat": 5}, login)
+    run.submit()
+    run.reach(10)
+    trainer = run.job("trainer")
+    run.command("scontrol", "suspend", trainer)
+    until(lambda: time.time() - run.directory.last_pulse() > 4 * 5)
+    run.command("scontrol", "resume", trainer)
+    assert run.assert_finished()["buffer"]["windows"] == 40 * 18
+    assert run.directory.journal().job == trainer
+
+
+def test_a_campaign_fits_the_caps_of_a_site_and_runs_each_simulation_once(campaign):
+    with sandbox("--nodes", "4", "--max-array-size", "2", "--max-submit", "6") as login:
+        run = campaign({**UNSTEERED, "cluster.solvers.workers": 7, "budget.steps": 20}, login)
+        run.submit()
+        solvers = [job["id"] for job in run.assert_finished()["jobs"] if job["role"] == "solvers"]
+        assert len({id.split("_")[0] for id in solvers}) > 1
+        assert {each["attempts"] for each in run.ask("simulations")} == {1}
