@@ -40,7 +40,7 @@ class _Checks:
     def run(self) -> None:
         role, cluster = self._role, self._cluster
         leads = role == "trainer" and not self._task.node
-        checks = [
+        checks: list[tuple[str, Callable[[], str | Finding], object]] = [
             ("directory", self._share_files, True),
             ("listen", self._listen, role == "trainer"),
             ("network", self._reach, not leads),

@@ -47,7 +47,9 @@ def _shrunk(campaign: Campaign, timeout: float) -> Campaign:
     cluster, solvers = campaign.cluster, campaign.cluster.solvers
     short = timeout + cluster.grace + _MARGIN
     roles: tuple[Role, ...] = ("trainer", "sampler", "solvers")
-    times = {role: {"time": min(cluster.resources(role).time or short, short)} for role in roles}
+    times = {
+        str(role): {"time": min(cluster.resources(role).time or short, short)} for role in roles
+    }
     one_task = {"workers": min(solvers.workers, solvers.workers_per_task)}
     return _with(campaign, merge(times, {"solvers": one_task}))
 
