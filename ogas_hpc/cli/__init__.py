@@ -13,6 +13,7 @@ COMMANDS = {
     "logs": "Show the jobs' logs.",
     "cancel": "Take a checkpoint and end every job.",
     "evaluate": "Show the surrogate's error on held-out simulations.",
+    "import": "Copy existing HDF5 or Zarr runs into an archive.",
     "compare": "Compare samplers or settings over several seeds.",
 }
 

@@ -9,26 +9,32 @@ from pathlib import Path
 from ogas_hpc.cli.common import print_columns, shown
 from ogas_hpc.config import Campaign, read_campaign, relocate, revise
 from ogas_hpc.coordinator.admission import admit
+from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.coordinator.overview import cancel, overview
-from ogas_hpc.domain import CampaignError
+from ogas_hpc.domain import TRAINING, CampaignError
 from ogas_hpc.schedulers import Planned, launch, plan
+from ogas_hpc.store.archive import find_archive
 from ogas_hpc.store.checkpoints import Checkpoint, Damage
 from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.lists import Listed, read_lists, write_lists
 
 
 def start(
     file: Path, path: Path | None, overrides: Sequence[str], dry_run: bool
 ) -> CampaignDirectory | None:
-    campaign = admit(read_campaign(file, overrides), file)
+    campaign, lists = with_lists(read_campaign(file, overrides))
+    campaign = admit(campaign, file)
     existed = path is not None and path.exists()
     if path and existed and (path.is_file() or any(path.iterdir())):
         raise _taken(path.absolute())
     path = (path or _first_free(file.stem, claim=not dry_run)).absolute()
+    _print_lists(campaign, lists)
     if dry_run:
         _print_plan(path, campaign)
         return None
     try:
         directory = CampaignDirectory.create(path, campaign, file)
+        write_lists(path, lists)
         launch(path, campaign)
     except FileExistsError:
         raise _taken(path) from None  # Another submission got there first, so it is not ours.
@@ -57,6 +63,9 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
         print(f"It has finished, at step {step}. To go on, raise its budget with --set.")
         return None
     campaign = admit(campaign, path)
+    listed = read_lists(directory.path, campaign.data.listed).get(TRAINING)
+    if campaign.data.replay and listed and listed.row(status.simulations.done) is not None:
+        find_archive(Path(campaign.data.replay))
     if checkpoint:
         print(f"Resuming from step {step} ({checkpoint.path.relative_to(directory.path)}).")
     else:
@@ -127,6 +136,22 @@ def _clear(path: Path, keep: bool) -> None:
 def _announce(directory: CampaignDirectory) -> None:
     where = "to Slurm" if directory.campaign.cluster.scheduler == "slurm" else "on this machine"
     print(f"Submitted {where}. See how it goes with: ogas status {shown(directory.path)}")
+
+
+def _print_lists(campaign: Campaign, lists: dict[str, Listed]) -> None:
+    if listed := lists.get(TRAINING):
+        budget, replayed = campaign.budget.simulations, len(listed.rows)
+        if campaign.replay_only:
+            held_out = campaign.validation.simulations
+            print(
+                f"The archive has {replayed:,} simulations to train on and {held_out:,} held out."
+                f" The budget of {budget:,} makes {budget / replayed:.3g} passes over them."
+            )
+        else:
+            print(
+                f"Of {budget:,} simulations, {replayed:,} come from an archive,"
+                f" {len(listed.units) - replayed:,} from a design, and the rest from the sampler."
+            )
 
 
 def _print_plan(path: Path, campaign: Campaign) -> None:

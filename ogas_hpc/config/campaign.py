@@ -1,12 +1,13 @@
 """The campaign file as a whole."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ogas_hpc.config.base import Count, Seconds, Settings, Whole
 from ogas_hpc.config.buffer import BufferSettings
 from ogas_hpc.config.cluster import ClusterSettings
+from ogas_hpc.config.data import REPLAY, DataSettings
 from ogas_hpc.config.problem import ProblemSettings
 from ogas_hpc.config.sampler import SamplerSettings
 from ogas_hpc.config.space import ParameterSettings
@@ -59,6 +60,7 @@ class Campaign(Settings):
     """Settings that lie under the file's own: `paper` has those of the OGAS paper."""
     problem: ProblemSettings
     space: dict[str, ParameterSettings] = Field(default_factory=dict)
+    data: DataSettings = DataSettings()
     budget: Budget = Budget()
     sampler: SamplerSettings = SamplerSettings()
     surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)
@@ -67,6 +69,19 @@ class Campaign(Settings):
     validation: ValidationSettings = ValidationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_solver(cls, given: Any) -> Any:
+        """An archive stands in for a solver that is not named, and leaves nothing to steer."""
+        match given:
+            case {"data": {"replay": str()}}:
+                problem, sampler = given.get("problem", {}), given.get("sampler", {})
+                tables = isinstance(problem, dict) and isinstance(sampler, dict)
+                if tables and problem.get("solver") in (None, REPLAY):
+                    problem, sampler = problem | {"solver": REPLAY}, {"method": "uniform"} | sampler
+                    return {**given, "problem": problem, "sampler": sampler}
+        return given
 
     @field_validator("surrogate")
     @classmethod
@@ -80,6 +95,11 @@ class Campaign(Settings):
     def parameters(self) -> dict[str, Parameter]:
         """`[space]` in the domain's terms, in the file's order."""
         return {name: settings.parameter for name, settings in self.space.items()}
+
+    @property
+    def replay_only(self) -> bool:
+        """Whether an archive takes the solver's place."""
+        return bool(self.data.replay) and self.problem.solver == REPLAY
 
     @property
     def window(self) -> int:

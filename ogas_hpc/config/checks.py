@@ -40,6 +40,27 @@ def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
             cause=f'the sampler "{sampler.method}" has no generator to draw the set from',
             fix='leave it out, or set sampler.method to "ogas"',
         )
+    yield from _replay_conflicts(campaign)
+
+
+def _replay_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
+    problem, data, validation = campaign.problem, campaign.data, campaign.validation
+    if data.replay and problem.batch > 1:
+        cause = "workers replay an archive one simulation at a time"
+        yield CampaignError(cause, "leave it out", key="problem.batch")
+    for key, given in {
+        "sampler.method": campaign.sampler.adaptive,
+        "data.design": data.design,
+        "data.archive": data.archive,
+        "problem.constraint": problem.constraint,
+        "problem.grid": problem.grid,
+        "problem.frames": problem.frames,
+        "validation.frames": validation.frames,
+        "validation.directory": validation.directory,
+    }.items():
+        if given and campaign.replay_only:
+            cause = "it is about new simulations, and this campaign only replays an archive"
+            yield CampaignError(cause, "leave it out, or name a problem.solver", key=key)
 
 
 def broken_references(campaign: Campaign) -> Iterator[CampaignError]:

@@ -16,7 +16,14 @@ Table: TypeAlias = dict[str, Any]
 TEMPLATES = Path(__file__).parents[1] / "templates"
 MAX_BYTES = 2**18
 MAX_DEPTH = 16
-REFERENCE_KEYS = ("problem.solver", "problem.constraint", "sampler.method", "surrogate.model")
+REFERENCE_KEYS = (
+    "problem.solver",
+    "problem.constraint",
+    "sampler.method",
+    "surrogate.model",
+    "training.loss",
+)
+PATH_KEYS = ("validation.directory", "data.replay", "data.design")
 
 
 class Layer(NamedTuple):
@@ -148,7 +155,7 @@ def _anchor(table: Table, folder: Path) -> Table:
         # Unlike pathlib, these follow no link and take "~nobody" for a plain name.
         return Path(os.path.normpath(folder / os.path.expanduser(path)))  # noqa: PTH111
 
-    for key in (*REFERENCE_KEYS, "validation.directory", "cluster.site"):
+    for key in (*REFERENCE_KEYS, *PATH_KEYS, "cluster.site"):
         value = lookup(table, key)
         if not isinstance(value, str):
             continue
@@ -159,6 +166,6 @@ def _anchor(table: Table, folder: Path) -> Table:
             if is_reference(value):
                 file, function = split_reference(value)
                 table[section][name] = f"{absolute(file)}:{function}"
-        elif key == "validation.directory" or is_path(value):
+        elif key in PATH_KEYS or is_path(value):
             table[section][name] = str(absolute(value))
     return table

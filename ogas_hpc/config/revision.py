@@ -9,6 +9,7 @@ from pathlib import Path
 from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.faults import Faults
 from ogas_hpc.config.layers import (
+    PATH_KEYS,
     REFERENCE_KEYS,
     Layer,
     Table,
@@ -69,7 +70,7 @@ def relocate(stored: Campaign, origin: Path, directory: Path) -> Campaign:
         return moved if not os.access(path, os.R_OK) and os.access(moved, os.R_OK) else str(path)
 
     settings, moves = stored.model_dump(), []
-    for key in ("file", "validation.directory"):
+    for key in ("file", *PATH_KEYS):
         if path := lookup(settings, key):
             moves.append(nest(key, follow(path)))
     for key in REFERENCE_KEYS:
@@ -87,6 +88,8 @@ def _meaningless(stored: Campaign, revised: Campaign) -> Iterator[CampaignError]
             continue
         if key in REFERENCE_KEYS and old and new and _same_code(old, new):
             continue
+        if key == "data.replay" and old and new:
+            continue  # It has moved. Workers check that its rows are at the same points.
         was = "left to its default" if old is None else repr(old)
         yield CampaignError(
             file="--set",

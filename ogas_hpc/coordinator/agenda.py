@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 
+from ogas_hpc.coordinator.archivist import Archivist
 from ogas_hpc.coordinator.held_out import held_out_sets
 from ogas_hpc.coordinator.ledger import Event, Ledger, Reopen, Retry, Start
 from ogas_hpc.coordinator.pace import Limiter
@@ -18,7 +19,8 @@ from ogas_hpc.domain import (
     State,
 )
 from ogas_hpc.domain.messages import Drop, Outcome, Progress
-from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.lists import REPLAYED, Listed, read_lists
 from ogas_hpc.store.simulations import SimulationLog, read_log
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,16 @@ class Agenda:
             start = tuple(saved["start"]) if same_budget else (self.training.ended, step)
         self.limiter = Limiter(budget.simulations, budget.steps, campaign.slack, start)
         self.held_out = held_out_sets(directory, problem)
+        validation = self.held_out.get(VALIDATION)
+        lists = read_lists(directory.path, campaign.data.listed)
+        steering.start_with(listed := lists.get(TRAINING, Listed()))
+        self._replayed = 0 if campaign.replay_only else len(listed.rows)
+        """Simulations that say nothing about whether the solver works."""
+        if validation and VALIDATION in lists:
+            validation.unit = lists[VALIDATION].units.__getitem__
+        self.archivist = (
+            Archivist(directory, problem, validation) if campaign.data.archive else None
+        )
 
     @property
     def ledgers(self) -> list[Ledger]:
@@ -112,8 +124,8 @@ class Agenda:
         may_train = training.next_id < limit
         lead = _HELD_OUT_HASTE * (training.next_id - self.limiter.slack) / training.budget
         for held in self.held_out.values():
-            share = held.ledger.next_id / held.ledger.budget
-            if held.unit and share < 1 and (share < lead or not may_train):
+            handed_out, budget = held.ledger.next_id, held.ledger.budget
+            if held.unit and handed_out < budget and (handed_out < lead * budget or not may_train):
                 return held.ledger
         return training if may_train else None
 
@@ -135,9 +147,12 @@ class Agenda:
         )
 
     def _record(self, purpose: str, record: SimulationRecord) -> None:
-        self.slowest = max(self.slowest, record.seconds)
+        if record.source != REPLAYED:
+            self.slowest = max(self.slowest, record.seconds)
         if purpose == TRAINING:
             self.log.append(record)
+            if self.archivist:
+                self.archivist.note(record, self.log.size)
         if record.state != "failed":
             return
         cause = f"{record.failure}: {record.detail}"
@@ -147,7 +162,8 @@ class Agenda:
         else:
             self.held_out[purpose].store.add_failure(record.id, record.unit, cause)
         total = counts(self.ledgers)
-        if (not total.done and total.failed >= _HOPELESS) or (
+        replayed = min(self._replayed, self.training.next_id)
+        if (total.done <= replayed and total.failed >= _HOPELESS) or (
             self.training.complete and not self.training.done
         ):
             raise CampaignError(

@@ -91,7 +91,7 @@ class Commits:
                 self._background.run(partial(self._write, commit, self._steering.state), self._end)
         elif self._snapshots:
             self._begin(self._snapshots.popleft(), now)
-        elif now - self._asked > self._settings.every and self.behind:
+        elif now - self._asked > self._settings.every and self.behind and self._crew.assembled:
             self._asked = now
             self._crew.tell("rank", TakeSnapshot(stop=False), 0)
 
@@ -133,6 +133,8 @@ class Commits:
         if commit.mark != self._committed:
             self._journal.note_progress()
         self._open, self._committed, self.closed = None, commit.mark, commit.snapshot.last
+        if self._agenda.archivist:
+            self._agenda.archivist.follow(commit.agenda["log"])
 
     def _remove_unused_shards(self) -> None:
         try:

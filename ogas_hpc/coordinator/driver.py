@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.05
 _FAREWELL_SECONDS = 2.5
+_DRY_SECONDS = 5
 _REPLACEABLE = ("worker", "sampler")
 
 
@@ -65,7 +66,7 @@ class Coordinator:
         self._told: dict[type, object] = {}
         self._asked_to_generate: Peer | None = None
         self._ending: Ending | None = None
-        self._stopping = 0.0
+        self._stopping = self._last_fed = time.monotonic()
 
         bind, hosts = listen_hosts(campaign.cluster)
         self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)
@@ -89,6 +90,8 @@ class Coordinator:
         assert self._ending
         if self._ending.kind == "finished":
             self._send_off()
+        if self._agenda.archivist and self._ending.kind not in ("time limit", "terminated"):
+            self._agenda.archivist.finish()  # Otherwise the next incarnation catches up.
         if self._ending.kind == "terminated" and self._directory.cancel_request.exists():
             return Ending("cancelled", f"trainer job {self._journal.job} was cancelled")
         return self._ending
@@ -104,13 +107,13 @@ class Coordinator:
             time.sleep(0 if leaving else _FAREWELL_SECONDS / 5)
 
     def _hear(self, peer: Peer, report: m.Report | Closed, now: float) -> None:
-        if isinstance(report, m.Hello):
-            self._welcome(peer, report)
-        elif hello := self._peers.get(peer):
-            try:
+        try:
+            if isinstance(report, m.Hello):
+                self._welcome(peer, report)
+            elif hello := self._peers.get(peer):
                 self._route(peer, hello, report, now)
-            except CampaignError as error:
-                self._fail(error)
+        except CampaignError as error:
+            self._fail(error)
 
     def _welcome(self, peer: Peer, hello: m.Hello) -> None:
         if hello.kind == "worker":
@@ -162,7 +165,7 @@ class Coordinator:
                 self._steering.state, self._steering.state_due = state, False
                 self._watch.fleet.progressed("sampler")
             case m.Generated(units):
-                self._agenda.held_out[GENERATED].unit = units.__getitem__
+                self._agenda.held_out[GENERATED].take_points(units)
             case m.Leaving(notice) if hello.kind == "node":
                 self._heed(notice)
             case m.Leaving():
@@ -200,6 +203,7 @@ class Coordinator:
                 if now - self._stopping > self._campaign.cluster.patience:
                     raise Broken("the last checkpoint takes longer than cluster.patience")
                 return
+            self._refill_if_dry(now)
             self._dispatcher.hand_out()
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
             self._complete_held_out()
@@ -233,6 +237,15 @@ class Coordinator:
         if self._told.get(type(command)) != command:
             self._told[type(command)] = command
             self.crew.tell(kind, command)
+
+    def _refill_if_dry(self, now: float) -> None:
+        """A last simulation can push all others out of the buffer, and then diverge."""
+        dry = self._agenda.training.complete and self.crew.progress.starving
+        if not dry or self.crew.fill.windows:
+            self._last_fed = now
+        elif now - self._last_fed > _DRY_SECONDS:
+            done = [each.id for each in self._directory.simulations() if each.state == "done"]
+            self._agenda.reopen(done[-self._campaign.slack :])
 
     def _complete_held_out(self) -> None:
         for name, held in self._agenda.held_out.items():

@@ -5,7 +5,7 @@ from collections import deque
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.background import Background
-from ogas_hpc.domain import Array, Credentials, Problem, Proposal, State
+from ogas_hpc.domain import Array, CampaignError, Credentials, Problem, Proposal, State
 from ogas_hpc.domain.messages import (
     Adopt,
     Avoid,
@@ -17,6 +17,7 @@ from ogas_hpc.domain.messages import (
     ReportState,
 )
 from ogas_hpc.samplers import Design, constraint
+from ogas_hpc.store.lists import Listed
 from ogas_hpc.transport import LinkClosed, Peer, TransportError, Tunnel
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,9 @@ class Steering:
     ) -> None:
         self._cluster, self._credentials = campaign.cluster, credentials
         self._source = "sobol" if campaign.sampler.method == "sobol" else "uniform"
-        self._design = Design(problem.space, campaign.seed, self._source, constraint(campaign))
+        self._space, self._allowed = problem.space, constraint(campaign)
+        self._design = Design(problem.space, campaign.seed, self._source, self._allowed)
+        self._listed = Listed()
         self._reserve = max(32, 2 * campaign.cluster.solvers.workers * campaign.problem.batch)
         self._proposals: deque[Proposal] = deque()
         self._asked = False
@@ -45,7 +48,17 @@ class Steering:
         self._tunnels_left = 0
         self._background = Background()
 
+    def start_with(self, listed: Listed) -> None:
+        """Only now can a design meet the constraint: users' code is not run at submission."""
+        self._listed = listed
+        for number, unit in enumerate(listed.units[len(listed.rows) :] if self._allowed else (), 1):
+            if self._allowed and not self._allowed(point := self._space.point(unit)):
+                cause = f"problem.constraint does not allow point {number}, {point}"
+                raise CampaignError(cause, "remove it, then submit again", key="data.design")
+
     def proposal(self, simulation: int) -> Proposal:
+        if listed := self._listed.proposal(simulation):
+            return listed
         if self._proposals:
             return self._proposals.popleft()
         return Proposal(self._design.unit(simulation), self._source)

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from ogas_hpc.buffer import Buffer, RankServer, shards_in_use
+from ogas_hpc.buffer.spooling import SpoolingBuffer
 from ogas_hpc.coordinator.background import Background
 from ogas_hpc.domain import Address, Attempt, Trajectory
 from ogas_hpc.domain import messages as m
@@ -18,6 +19,7 @@ from ogas_hpc.schedulers import current_task
 from ogas_hpc.store.checkpoints import Checkpoint, write_part
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.store.spool import SPOOL, SpoolWriter
 from ogas_hpc.transport import FrameServer, Link, listen_hosts, probe_mpi
 
 _LOOK = 0.25
@@ -30,10 +32,15 @@ class _Service:
         self._task = task = current_task()
         self._held_out = cache(lambda name: HeldOut(directory.held_out(name)))
         seed = directory.campaign.seed * task.nodes + task.node
-        self._buffer = Buffer(directory.campaign, task.nodes, seed, self._keep)
+        self._errors: list[OSError] = []
+        settings = directory.campaign, task.nodes, seed, self._keep
+        spool = SpoolWriter(directory.path / SPOOL) if directory.campaign.data.archive else None
+        self._spool = spool
+        self._buffer = (
+            SpoolingBuffer(*settings, spool, self._errors.append) if spool else Buffer(*settings)
+        )
         self._background = Background()
         self._saves = count()
-        self._errors: list[OSError] = []
 
     def serve(self, ranks: Sequence[socket.socket]) -> None:
         buffer, link, cluster = self._buffer, self._link, self._directory.campaign.cluster
@@ -81,6 +88,10 @@ class _Service:
         write_part(staging, f"{_PART}{node}", table)
         for held_out in (VALIDATION, GENERATED):
             self._held_out(held_out).flush()
+        if self._spool:
+            self._spool.flush()
+        if self._errors:
+            raise self._errors[0]  # What a failed write lost must not be committed as done.
         self._link.send(m.Saved([f"{_PART}{node}"], sorted(shards_in_use(table))))
 
     def _restore(self, order: m.Restore) -> list[int]:

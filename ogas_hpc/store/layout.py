@@ -123,10 +123,14 @@ def array_metadata(dtype: str, size: int, chunk: int) -> bytes:
     return bytes(files[METADATA].to_bytes())
 
 
-def group_metadata(kind: str, version: int, **attributes: object) -> bytes:
-    """A group's `zarr.json`. It ends with the checksum of the bytes before."""
+def group_metadata(
+    kind: str, version: int, members: State | None = None, /, **attributes: object
+) -> bytes:
+    """A group's `zarr.json`, with any `members`' own. It ends with the checksum of the rest."""
     attributes = {"format": f"ogas_hpc.{kind}", "version": version, **attributes, "checksum": ""}
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    inline = {"kind": "inline", "must_understand": False, "metadata": members}
+    consolidated = {"consolidated_metadata": inline} if members else {}
+    group = {"zarr_format": 3, "node_type": "group", **consolidated, "attributes": attributes}
     return _sealed(json.dumps(group, separators=(",", ":")).encode().removesuffix(b'"}}'))
 
 

@@ -1,0 +1,236 @@
+"""A user's design: a CSV file of points, as spreadsheets save it."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogas_hpc.config.base import suggest
+from ogas_hpc.domain import Array, CampaignError, Choice, Integer, Parameter, Real, Space
+
+MAX_BYTES = 2**27
+_SEPARATORS = ";\t|,"
+"""The comma is last, so that a lone column may have decimal commas."""
+_TITLE_ROWS = 50
+_ROUNDING = 1e-9
+"""A spreadsheet may round the end of a range outwards, by this share of it."""
+_NUMERALS = {
+    mark: re.compile(
+        rf"[+-]?([1-9]\d{{0,2}}([\s'’{other}]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?\s*%?", re.I
+    )
+    for mark, other in (".,", ",.")
+}
+"""By decimal mark."""
+
+
+class _Cell(NamedTuple):
+    line: int
+    column: str
+    text: str
+
+    def refuse(self, cause: str, fix: str) -> CampaignError:
+        return CampaignError(f'line {self.line}, {self.column}: "{self.text:.40}" {cause}', fix)
+
+
+def read_design(file: Path, space: Space) -> Array:
+    """Return the file's points, as rows of unit coordinates. Other columns are passed over."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise CampaignError(f"it is larger than {MAX_BYTES >> 20} MiB", "list fewer points")
+        # Notes in another encoding do no harm. A name or a choice in one is refused.
+        return _units(data.decode("utf-8-sig", "replace"), space)
+    except OSError as error:
+        fault = CampaignError(f"it cannot be read: {error.strerror}", "correct the path")
+    except csv.Error as error:
+        fault = CampaignError(f"it is not CSV: {error}", "save it as CSV UTF-8")
+    except CampaignError as error:
+        fault = error
+    fault.file, fault.key = file, "data.design"
+    raise fault from None
+
+
+def column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
+    """A column for each coordinate."""
+    for name, kind in space.parameters.items():
+        size = kind.size if isinstance(kind, Real) else None
+        yield from ((f"{name}[{i}]", kind) for i in range(size)) if size else [(name, kind)]
+
+
+def _units(text: str, space: Space) -> Array:
+    if "\0" in text:
+        raise CampaignError("it is a workbook, or is not UTF-8 text", "save it as CSV UTF-8")
+    kinds = dict(column_names(space))
+    separator, header_line, header = _header(text, list(kinds))
+    places, width = _places(header, list(kinds)), len(header)
+    columns: dict[str, list[_Cell]] = {name: [] for name in kinds}
+    for line, row in _rows(text, separator):
+        if line <= header_line or row == header:
+            continue
+        if any(row[width:]):
+            cause = f"line {line} has {len(row)} cells, and the header {width}"
+            raise CampaignError(cause, "name every column, and write decimals with a point")
+        row += [""] * (width - len(row))
+        for name, place in places.items():
+            columns[name].append(_Cell(line, name, row[place]))
+    if not all(columns.values()):
+        raise CampaignError("it has a header but no points", "add a row for each point")
+    numeric = {name: kind for name, kind in kinds.items() if not isinstance(kind, Choice)}
+    mark = _decimal_mark([(c, kind) for n, kind in numeric.items() for c in columns[n]], separator)
+    return np.stack([_column(columns[name], kind, mark) for name, kind in kinds.items()], axis=1)
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are neither empty nor comments, with their lines."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip().lstrip("\ufeff") for cell in row]
+        if any(cells) and not (cells[0].startswith("# ") and not any(cells[1:])):
+            yield reader.line_num, cells
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold().lstrip("#"))
+
+
+def _header(text: str, names: list[str]) -> tuple[str, int, list[str]]:
+    """The separator and the row that name the most parameters."""
+    wanted = {_plain(name) for name in names}
+
+    def named(candidate: tuple[str, int, list[str]]) -> int:
+        return len(wanted & {_plain(cell).removeprefix("point.") for cell in candidate[2]})
+
+    candidates: list[tuple[str, int, list[str]]] = []
+    for separator in _SEPARATORS:
+        try:
+            for line, row in itertools.islice(_rows(text, separator), _TITLE_ROWS):
+                candidates.append((separator, line, row))
+        except csv.Error:
+            continue  # With the wrong separator, a long line is one cell that is too large.
+    if not candidates or not named(best := max(candidates, key=named)):
+        fix = f"put a header above the points, with the columns {', '.join(names):.200}"
+        raise CampaignError("no row names the parameters", fix)
+    return best
+
+
+def _places(header: list[str], names: list[str]) -> dict[str, int]:
+    """`point.NAME` comes first, as `ogas simulations` has columns of its own, such as `step`."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for place, cell in enumerate(header):
+        exact.setdefault(cell, []).append(place)
+        if cell.removeprefix("point.") not in names:
+            loose.setdefault(_plain(cell), []).append(place)
+    places = {}
+    for name in names:
+        found = next(
+            filter(
+                None, (exact.get(n, []) + loose.get(_plain(n), []) for n in (f"point.{name}", name))
+            ),
+            [],
+        )
+        if not found:
+            spare = [cell for cell in header if cell and cell.removeprefix("point.") not in names]
+            fix = (
+                f"add it, or give that name to one of: {', '.join(spare):.200}"
+                if spare
+                else "add it"
+            )
+            raise CampaignError(f'it has no column "{name}"', fix)
+        if len(found) > 1:
+            raise CampaignError(f'it has {len(found)} columns "{name}"', "keep one of them")
+        places[name] = found[0]
+    return places
+
+
+def _number(text: str, mark: str) -> float | None:
+    text = text.replace("−", "-")
+    if not _NUMERALS[mark].fullmatch(text):
+        return None
+    digits = re.sub(rf"[^\d{mark}e+-]", "", text.lower()).replace(",", ".")
+    try:
+        return float(digits) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
+
+
+def _fits(number: float | None, kind: Real | Integer) -> bool:
+    slack = _ROUNDING * min(kind.high - kind.low, abs(number or 0))
+    return number is not None and kind.low - slack <= number <= kind.high + slack
+
+
+def _decimal_mark(cells: list[tuple[_Cell, Real | Integer]], separator: str) -> str:
+    """One mark holds for the whole file. "1,234" is settled by the others, or by its range."""
+    if separator == "," and not any("," in cell.text for cell, _ in cells):
+        return "."
+    read = {mark: [_number(cell.text, mark) for cell, _ in cells] for mark in ".,"}
+    faults = {
+        mark: (
+            numbers.count(None),
+            sum(not _fits(number, kind) for number, (_, kind) in zip(numbers, cells, strict=True)),
+        )
+        for mark, numbers in read.items()
+    }
+    if faults["."] == faults[","] == (0, 0):
+        for (cell, _), point, comma in zip(cells, read["."], read[","], strict=True):
+            if point != comma:
+                fix = "write one more decimal, or save it without thousands separators"
+                raise cell.refuse(f"may be {point:g} or {comma:g}", fix)
+    return min(faults, key=faults.__getitem__)
+
+
+def _column(cells: list[_Cell], kind: Parameter, mark: str) -> Array:
+    if empty := next((cell for cell in cells if not cell.text), None):
+        cause = f"line {empty.line} has no value for {empty.column}"
+        raise CampaignError(cause, "fill it in, or remove the row")
+    if isinstance(kind, Choice):
+        return np.concatenate([kind.unit(_option(cell, kind)) for cell in cells])
+    values = []
+    for cell in cells:
+        if (number := _number(cell.text, mark)) is None:
+            raise cell.refuse("is not a number", f"write one such as 0{mark}5, or remove the row")
+        if not _fits(number, kind):
+            cause = f"is outside the range [{kind.low:g}, {kind.high:g}]"
+            raise cell.refuse(cause, "correct it, or widen the range in [space]")
+        if isinstance(kind, Integer) and not number.is_integer():
+            raise cell.refuse("is not a whole number", "correct it")
+        values.append(min(max(number, kind.low), kind.high))
+    if isinstance(kind, Integer):
+        return np.concatenate([kind.unit(value) for value in values])
+    return _exact_units(np.array(values), kind)
+
+
+def _option(cell: _Cell, kind: Choice) -> Any:
+    texts = {str(option): option for option in kind.options}
+    for text in (cell.text, cell.text.removeprefix("'")):  # A quote keeps "-a" from being run.
+        if text in texts:
+            return texts[text]
+    numbers = [_number(cell.text, mark) for mark in ".,"]
+    close = [
+        option
+        for text, option in texts.items()
+        if text.casefold() == cell.text.casefold()
+        or (
+            not isinstance(option, str)
+            and any(n is not None and math.isclose(n, option) for n in numbers)
+        )
+    ]
+    if len(close) != 1:
+        raise cell.refuse("is not one of the choices", suggest(cell.text, texts))
+    return close[0]
+
+
+def _exact_units(values: Array, kind: Real) -> Array:
+    """Among neighbouring coordinates, those that give the solver the nearest to what was typed."""
+    column = Real(kind.low, kind.high, kind.log, len(values))
+    units = column.unit(values)
+    near = np.clip([units + step * np.spacing(units) for step in (0, -1, 1, -2, 2, -3, 3)], 0, 1)
+    misses = np.abs([column.value(row) - values for row in near])
+    return np.asarray(near[misses.argmin(axis=0), np.arange(len(values))])

@@ -1,0 +1,122 @@
+"""Where each node's finished trajectories wait until a checkpoint counts them as done."""
+
+import logging
+import math
+import secrets
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Set
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ogas_hpc.domain import Array, Shape, State
+from ogas_hpc.store.shards import DamagedError, Shard, ShardWriter
+
+SPOOL = "archive-spool"
+_BLOCK, _FULL = 4 << 20, 1 << 30
+
+log = logging.getLogger(__name__)
+
+
+class Tape:
+    """An open attempt's frames: in memory up to `memory` bytes, then in a file with no name."""
+
+    def __init__(self, folder: Path, shape: Shape, memory: int) -> None:
+        self.shape, self.frames = shape, 0
+        self._file = tempfile.SpooledTemporaryFile(memory, dir=folder)  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    def write(self, memory: memoryview, frames: int) -> None:
+        with self._lock:
+            if not self._file.closed:
+                self._file.write(memory[: 4 * math.prod(self.shape) * frames])
+                self.frames += frames
+
+    def blocks(self) -> Iterator[Array]:
+        self._file.seek(0)
+        while data := self._file.read(4 * math.prod(self.shape) * _frames_in_block(self.shape)):
+            yield np.frombuffer(data, np.float32).reshape(-1, *self.shape)
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
+class SpoolWriter:
+    """A buffer service's end."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self._writer: ShardWriter | None = None
+        self._lock = threading.RLock()
+
+    def add(self, simulation: int, unit: Array, tape: Tape) -> None:
+        meta = {"simulation": simulation, "unit": unit, "shape": [tape.frames, *tape.shape]}
+        with self._lock:
+            if not self._writer:
+                name = f"shard-{time.time_ns()}-{secrets.token_hex(4)}.zarr.zip"
+                self._writer = ShardWriter(self.folder / name)
+            self._writer.add(meta, tape.blocks())
+            if self._writer.size >= _FULL:
+                self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            writer, self._writer = self._writer, None
+            if writer:
+                writer.close()
+
+
+class SpoolReader:
+    """The coordinator's end. A rollback uses a simulation's number again, so points count too."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._open = lru_cache(maxsize=64)(Shard)
+        self._entries: dict[Path, list[State]] = {}
+        self._places: dict[tuple[int, bytes], tuple[Path, int]] = {}
+
+    def find(self, simulation: int, unit: Array) -> tuple[Shape, Iterator[Array]] | None:
+        """A trajectory's shape, with time first, and its frames in blocks."""
+        key = simulation, unit.tobytes()
+        if key not in self._places:
+            self._look()
+        if key not in self._places:
+            return None
+        path, index = self._places[key]
+        shape = tuple(self._entries[path][index]["shape"])
+        step = _frames_in_block(shape[1:])
+        return shape, (self._open(path).read(index, t, t + step) for t in range(0, shape[0], step))
+
+    def discard(self, ended: Set[int]) -> None:
+        """Delete the files that hold only simulations among `ended`."""
+        self._open.cache_clear()
+        self._look()
+        for path, entries in list(self._entries.items()):
+            if entries and all(entry["simulation"] in ended for entry in entries):
+                path.unlink(missing_ok=True)
+                del self._entries[path]
+        self._places = {key: at for key, at in self._places.items() if key[0] not in ended}
+
+    def clear_partials(self) -> None:
+        """Call this before any writer starts."""
+        for partial in self._folder.glob(".*.partial"):
+            partial.unlink(missing_ok=True)
+
+    def _look(self) -> None:
+        for path in sorted(set(self._folder.glob("*.zarr.zip")) - self._entries.keys()):
+            try:
+                self._entries[path] = self._open(path).entries
+            except DamagedError as error:
+                log.warning("%s is damaged: %s", error.path, error.cause)
+                self._entries[path] = []
+            for index, entry in enumerate(self._entries[path]):
+                self._places[entry["simulation"], entry["unit"].tobytes()] = path, index
+
+
+def _frames_in_block(shape: Shape) -> int:
+    return max(1, _BLOCK // (4 * math.prod(shape)))
