@@ -183,7 +183,8 @@ class Kolmogorov(PDE):
     def least_substeps(self, u_hat: Spectrum) -> Any:
         u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
         speed = self.grid.numpy(self.grid.xp.amax(abs(u) + abs(v), axis=(1, 2, 3)))
-        return self.frame_step * speed * self.grid.highest / 0.9
+        # The method's CFL limit is 0.72; viscosity allows a little more.
+        return self.frame_step * speed * self.grid.highest / 0.8
 
     @cached_property
     def _velocity(self) -> list[Spectrum]:
