@@ -101,7 +101,8 @@ class SwinBlock(Block):
         self.first_norm, self.second_norm = Norm(layout, width), Norm(layout, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        x = x + self.first_norm(self.windows.inverse(self._attend(self.windows(x))), context)
+        attended = self.windows.inverse(self._attend(self.windows(x)))
+        x = x + self.first_norm.forward(attended, context)
         return x + self.second_norm.forward(self.perceptron(x), context)
 
     def _attend(self, x: Tensor) -> Tensor:

@@ -38,12 +38,14 @@ def study(device, rank=None):
                 cuda_graphs=model == "fno",
             )
             learner.normalise([rows(waves(size=5), share)] if share else [])
-            for step in range(3):
-                learner.train(share and rows(waves(step, size=5), share))
-            parameters = learner.surrogate.ensemble.parameters()
-            gradients = [w.grad.cpu().numpy().ravel() for w in parameters if w.requires_grad]
+            parameters = [w for w in learner.surrogate.ensemble.parameters() if w.requires_grad]
+            for weight in parameters:  # Behind a last layer of zeros, all gradients are zero.
+                weight.data += 0.1 * torch.randn_like(weight)
             held_out = trajectories(rows(waves(9, size=5, frames=4), share)) if share else []
             evaluation = evaluate(learner.surrogate, held_out, rollout=True)
+            learner.train(share and rows(waves(1, size=5), share))
+            gradients = [weight.grad.cpu().numpy().flatten() for weight in parameters]
+            learner.train(share and rows(waves(2, size=5), share))
             results |= {
                 f"{name} {case} gradients": np.concatenate(gradients),
                 f"{name} {case} weights": weights(learner),
@@ -92,7 +94,7 @@ def test_two_ranks_find_the_gradients_of_one_however_the_batch_is_shared(outcome
     assert expected.imag.any() == (model == "complex")
     for result in ("gradients", "evaluation", "simulations"):
         key = f"{model} {case} {result}"
-        np.testing.assert_allclose(together[key], alone[key], atol=2e-3 * abs(alone[key]).max())
+        np.testing.assert_allclose(together[key], alone[key], atol=1e-4 * abs(alone[key]).max())
 
 
 if __name__ == "__main__":
