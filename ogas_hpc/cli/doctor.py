@@ -12,6 +12,7 @@ import typer
 from ogas_hpc.cli.common import AsJson, Overrides, deferred_interrupts
 from ogas_hpc.config import read_campaign
 from ogas_hpc.coordinator.admission import admit
+from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.doctor import Cost, Finding, examine
 
 
@@ -27,7 +28,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Try each role's resources and set-up in a tiny job, and project the campaign's cost."""
-    campaign = admit(read_campaign(file, overrides or []), file)
+    campaign = admit(with_lists(read_campaign(file, overrides or []))[0], file)
     where = "on Slurm" if campaign.cluster.scheduler == "slurm" else "on this machine"
     print(f"Running a tiny job for each role {where}, for up to {timeout} s.", file=sys.stderr)
     with deferred_interrupts() as interrupted:
@@ -63,4 +64,6 @@ def _print(findings: Sequence[Finding], cost: Cost | None) -> None:
 
 
 def _amount(hours: float) -> str:
+    if hours < 0.01:
+        return "under 0.01"
     return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"

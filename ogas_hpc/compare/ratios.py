@@ -78,8 +78,8 @@ def ensemble_note(members: Mapping[str, int]) -> str | None:
         return None
     sizes = ", ".join(f"{name} has {count}" for name, count in members.items())
     return (
-        f"The ensembles differ in members ({sizes}), and a larger one errs less whatever the"
-        f" sampler. For an even comparison, set surrogate.members={max(members.values())} for all."
+        f"The ensembles differ in members ({sizes}), and size alone can lower the error."
+        f" For an even comparison, set surrogate.members={max(members.values())} for all."
     )
 
 

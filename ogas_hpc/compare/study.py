@@ -14,6 +14,7 @@ from ogas_hpc.compare.trial import Trial
 from ogas_hpc.config import Campaign, read_campaign
 from ogas_hpc.coordinator.admission import admit
 from ogas_hpc.coordinator.held_out import fingerprint
+from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.domain import CampaignError, State
 from ogas_hpc.schedulers import SchedulerError
 from ogas_hpc.store.directory import VALIDATION
@@ -39,7 +40,7 @@ class Study:
     ) -> None:
         self.directory = directory = directory.absolute()
         campaigns = {
-            name: _sharing(read_campaign(file, [*overrides, *own]), directory)
+            name: _sharing(with_lists(read_campaign(file, [*overrides, *own]))[0], directory)
             for name, own in variants.items()
         }
         _check_even(campaigns)
@@ -160,7 +161,8 @@ def _check_even(campaigns: Mapping[str, Campaign]) -> None:
 
 def _set_marks(campaign: Campaign) -> State:
     marks = fingerprint(campaign, pdes.describe(campaign), VALIDATION)
-    return {**marks, "folder": campaign.validation.directory}
+    archive = campaign.replay_only and campaign.data.replay
+    return {**marks, "folder": campaign.validation.directory, "archive": archive}
 
 
 def _folders(names: Iterable[str]) -> dict[str, str]:

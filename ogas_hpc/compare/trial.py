@@ -9,10 +9,12 @@ import psutil
 
 from ogas_hpc.compare.runs import Record, differences
 from ogas_hpc.config import Campaign, relocate
+from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.coordinator.overview import cancel, overview
 from ogas_hpc.domain import CampaignError, Status
 from ogas_hpc.schedulers import Job, Scheduler, launch, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.lists import write_lists
 
 _WINDING_UP = 5.0
 """Seconds between polls once a campaign has ended, and its jobs have not."""
@@ -55,6 +57,7 @@ class Trial:
         else:
             directory = CampaignDirectory.create(self.path, self.campaign, Path(self.campaign.file))
             try:
+                write_lists(self.path, with_lists(self.campaign)[1])
                 launch(self.path, self.campaign)
             except CampaignError:
                 shutil.rmtree(self.path, ignore_errors=True)

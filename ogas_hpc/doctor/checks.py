@@ -48,7 +48,7 @@ class _Checks:
             ("imports", self._import, True),
             ("gpus", self._use_gpus, cluster.resources(role).gpus),
             ("slurm", self._call_slurm, leads and cluster.scheduler == "slurm"),
-            ("simulation", self._simulate, role == "solvers"),
+            ("simulation", self._simulate, role == "solvers" and not self._campaign.replay_only),
         ]
         chosen = {name: check for name, check, applies in checks if applies}
         self._sheet.write(*(self._sheet.finding(name, "waiting") for name in chosen))

@@ -21,7 +21,7 @@ _FIXES = {
     "mpi": 'name an MPI in cluster.mpi_library, install "ogas-hpc[local]", or set '
     'cluster.transport = "socket"',
     "gpus": "check partition, modules and gpu_directive, and that torch suits the driver",
-    "slurm": "add Slurm's commands in the trainer's modules, setup or container; or use "
+    "slurm": "have Slurm's commands work on the trainer's nodes, and in its container; or use "
     "cluster.single_allocation, and ogas-submit --resume after each time limit",
     "simulation": "mend the solver, or keep it from such points with [space] or problem.constraint",
 }

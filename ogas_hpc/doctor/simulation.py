@@ -5,7 +5,8 @@ import reprlib
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +14,6 @@ from ogas_hpc import pdes
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.client.frames import BadFrame, checked
 from ogas_hpc.config import Campaign
-from ogas_hpc.config.references import import_reference, is_reference
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
 from ogas_hpc.processes import follow_parent
@@ -40,9 +40,13 @@ def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Co
     )
 
 
+def _load(campaign: Campaign) -> Callable[[Sequence[Point]], Iterator[Any]]:
+    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
+    return pdes.load_solver(campaign, held_out=False, device=device)
+
+
 def _import(campaign: Campaign) -> str:
-    if is_reference(campaign.problem.solver):
-        import_reference(campaign.problem.solver)
+    _load(campaign)
     return f"with {sys.executable}"
 
 
@@ -67,8 +71,7 @@ def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
 
 
 def _time(campaign: Campaign, points: Sequence[Point]) -> Cost:
-    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-    solve = pdes.load_solver(campaign, held_out=False, device=device)
+    solve = _load(campaign)
     began, count, shape = time.monotonic(), 0, None
     for frames in solve(points):
         shape = checked(frames[0], shape, count).shape

@@ -17,9 +17,11 @@ from tests.tools.waiting import until
 def test_a_study_survives_ctrl_c_and_simulates_its_held_out_set_once(campaign):
     small = {"budget.simulations": 8, "budget.steps": 10, "validation.simulations": 4}
     case = campaign(small | {"cluster.solvers.workers": 1, "surrogate.width": 4})
-    folder = case.folder / "study"
+    folder, design = case.folder / "study", case.folder / "design.csv"
+    design.write_text("a1,phi1,a2,phi2\n0.5,1,0.5,1\n")
     words = ["compare", case.file, "--dir", folder, "--seeds", "2", "--at-once", "2", "--json"]
     words += ["-v", "uniform", "-v", "Two nets: sobol surrogate.members=2"]
+    words += ["--set", f"data.design={design}"]
     with subprocess.Popen(
         [Path(sys.executable).with_name("ogas"), *words],
         env=case.environment,
@@ -42,6 +44,7 @@ def test_a_study_survives_ctrl_c_and_simulates_its_held_out_set_once(campaign):
     assert {(r["evaluation"]["step"], r["evaluation"]["simulations"]) for r in runs} == {(10, 4)}
     a, b, c, d = (r["evaluation"]["mean"] for r in runs)
     assert a != c and report["ratios"][0]["ratio"] == pytest.approx((a / b * c / d) ** 0.5)
+    assert {CampaignDirectory(r["directory"]).simulations()[0].source for r in runs} == {"design"}
     assert "Two nets has 2" in report["notes"][0]
     assert (folder / "ratios.png").read_bytes().startswith(b"\x89PNG")
 
