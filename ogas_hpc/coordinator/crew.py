@@ -14,6 +14,14 @@ class Broken(Exception):
         self.whole_job = whole_job
 
 
+def misnumbered(name: str) -> CampaignError:
+    return CampaignError(
+        f"two processes each claim to be {name}",
+        "srun must number its tasks, one a node: check its arguments, such as --mpi",
+        key="cluster.trainer.srun",
+    )
+
+
 class Crew:
     def __init__(self, campaign: Campaign, step: int) -> None:
         trainer = campaign.cluster.trainer
@@ -28,11 +36,7 @@ class Crew:
 
     def join(self, peer: Peer, hello: Hello) -> None:
         if self._peers[hello.kind].setdefault(hello.index, peer) is not peer:
-            raise CampaignError(
-                f"two processes each claim to be {hello.kind} {hello.index}",
-                "srun must number its tasks, one a node: check its arguments, such as --mpi",
-                key="cluster.trainer.srun",
-            )
+            raise misnumbered(f"{hello.kind} {hello.index}")
 
     def tell(self, kind: str, message: Command, index: int | None = None) -> None:
         """Send to one process of a kind, or to all."""

@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+import os
 import socket
 import threading
 import time
 from collections.abc import Callable
 
+from ogas_hpc.coordinator.crew import misnumbered
 from ogas_hpc.coordinator.endings import Ending, carry_out
 from ogas_hpc.coordinator.overview import keep_standby, log_tail
 from ogas_hpc.domain.messages import Fault, Hello, Leaving, Quit
@@ -52,6 +54,8 @@ def _take_over(
     """Return None if this job may lead."""
     if directory.status().ended:
         return 0
+    if not directory.claim_lead(f"{task.id}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"):
+        return Ending("failed", misnumbered("node 0").line)
     journal = directory.journal()
     with contextlib.suppress(SchedulerError):
         if task.standby_of and scheduler.was_cancelled(task.standby_of):

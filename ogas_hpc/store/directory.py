@@ -80,6 +80,7 @@ class CampaignDirectory:
         _write_manifest(self.path, self.identity, self.source, campaign)
         self.campaign = campaign
         self.cancel_request.unlink(missing_ok=True)
+        self._forget_leads()
         (self.path / "endpoint.json").unlink(missing_ok=True)
         journal = self.journal()
         journal.note_progress()
@@ -101,6 +102,15 @@ class CampaignDirectory:
 
     def credentials(self, incarnation: int) -> Credentials:
         return Credentials(self.identity, (self.path / "secret").read_bytes(), incarnation)
+
+    def claim_lead(self, run: str) -> bool:
+        """Say whether this process is the first to lead that run of a trainer job."""
+        self._forget_leads(but=f"lead-{run}")
+        try:
+            (self.path / f"lead-{run}").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
 
     def last_pulse(self) -> float:
         return self.pulse.stat().st_mtime if self.pulse.exists() else 0.0
@@ -131,6 +141,11 @@ class CampaignDirectory:
     def append_metrics(self, **values: Any) -> None:
         with (self.path / "metrics.jsonl").open("ab") as file:
             file.write(msgspec.json.encode({"time": time.time(), **values}) + b"\n")
+
+    def _forget_leads(self, but: str = "") -> None:
+        for claim in self.path.glob("lead-*"):
+            if claim.name != but:
+                claim.unlink(missing_ok=True)
 
     def _await_start(self, status: Status, campaign: Campaign) -> None:
         status.state, status.reason, status.log = "pending", "", ""
