@@ -1,4 +1,7 @@
-"""Melissa's way to stream: a pair per ZeroMQ message, a list under a lock, and `np.stack`."""
+"""Melissa's way to stream: a pair per ZeroMQ message, a list under a lock, and `np.stack`.
+
+Written plainly, it uses each call's defaults. `tuned` spares it every copy and allocation it can.
+"""
 
 import random
 import threading
@@ -8,17 +11,18 @@ import zmq
 
 
 class Sender:
-    def __init__(self, port):
+    def __init__(self, port, tuned):
+        self._tuned = tuned
         self._socket = zmq.Context().socket(zmq.PUSH)
         self._socket.connect(f"tcp://127.0.0.1:{port}")
 
     def simulate(self, _simulation, unit, frames):
-        # The solver may reuse its array, so each frame is copied. ZeroMQ then copies nothing.
+        # The solver may reuse its array, so each frame is copied.
         previous = None
         for frame in frames:
             if previous is not None:
                 message = np.concatenate([previous.ravel(), frame.ravel(), unit], dtype=np.float32)
-                self._socket.send(message, copy=False)
+                self._socket.send(message, copy=not self._tuned)
                 previous = message[frame.size : 2 * frame.size]
             else:
                 previous = frame.copy()
@@ -30,8 +34,8 @@ class Sender:
 class Reservoir:
     """Lives in the trainer's process. When it is full, a random seen sample makes room."""
 
-    def __init__(self, capacity):
-        self._capacity = capacity
+    def __init__(self, capacity, tuned):
+        self._capacity, self._tuned = capacity, tuned
         self._seen, self._unseen = [], []
         self._received = 0
         self._changed = threading.Condition()
@@ -44,9 +48,9 @@ class Reservoir:
             self._changed.wait_for(lambda: self._seen or self._unseen)
             samples = [self._pick() for _ in out]
             self._changed.notify_all()
-        rows = out.reshape(len(out), -1)
-        np.stack([sample[: rows.shape[1]] for sample in samples], out=rows)
-        return out, np.stack([sample[rows.shape[1] :] for sample in samples])
+        size, rows = out[0].size, out.reshape(len(out), -1) if self._tuned else None
+        pairs = np.stack([sample[:size] for sample in samples], out=rows)
+        return pairs.reshape(out.shape), np.stack([sample[size:] for sample in samples])
 
     def wait_for(self, samples):
         with self._changed:
@@ -54,7 +58,7 @@ class Reservoir:
 
     def _receive(self):
         while True:
-            sample = np.frombuffer(self._socket.recv(copy=False), np.float32)
+            sample = np.frombuffer(self._socket.recv(copy=not self._tuned), np.float32)
             with self._changed:
                 if len(self._seen) + len(self._unseen) >= self._capacity:
                     self._changed.wait_for(lambda: self._seen)
