@@ -2,8 +2,7 @@
 
 A sample is an (input, target) pair, and there are two draws for each. Senders, buffer and rank are
 processes on loopback, and the time is that of them all and of their children. Both sides have the
-same memory and pace. A first round, not counted, fills the buffer until it evicts. The baseline is
-timed twice: as plainly written, and tuned.
+same memory, pace and batch array. A first round, not counted, fills the buffer until it evicts.
 """
 
 import math
@@ -32,7 +31,6 @@ from ogas_hpc.transport import FrameSender, FrameServer
 SENDERS = 4
 DRAWS = 2
 ROUNDS = 3
-BASELINES = ("plain", "tuned")
 PATIENCE = 300
 # With no solver between frames, messages come in bursts, after which malloc would give their pages
 # back. Faulting them in again would cost the baseline time that a real run may not spend.
@@ -110,8 +108,7 @@ class Sender:
 def _solver(run: Run, index: int) -> None:
     port, random = run.ports.get(timeout=PATIENCE), np.random.default_rng(index)
     frame, unit = random.random(run.workload.shape, np.float32), random.random(4)
-    theirs = run.way in BASELINES
-    sender = stream_baseline.Sender(port, run.way == "tuned") if theirs else Sender(run, port)
+    sender = stream_baseline.Sender(port) if run.way == "baseline" else Sender(run, port)
     with closing(sender):
         for simulations in run.rounds():
             for simulation in simulations[index::SENDERS]:
@@ -144,7 +141,7 @@ def _rank(run: Run, service: socket.socket) -> None:
 
 def _baseline_rank(run: Run) -> None:
     out = _staging(run.workload)
-    reservoir = stream_baseline.Reservoir(run.workload.memory // out[0].nbytes, run.way == "tuned")
+    reservoir = stream_baseline.Reservoir(run.workload.memory // out[0].nbytes)
     run.announce(reservoir.port)
     for simulations in run.rounds():
         for simulation in simulations:
@@ -181,7 +178,7 @@ def measure(workload: Workload, way: str) -> float:
     run, stop = Run(workload, way), _processes.Event()
     ours, theirs = socket.socketpair()
     jobs = [(_solver, index) for index in range(SENDERS)]
-    jobs += [(_baseline_rank,)] if way in BASELINES else [(_service, ours, stop), (_rank, theirs)]
+    jobs += [(_baseline_rank,)] if way == "baseline" else [(_service, ours, stop), (_rank, theirs)]
     started = [_processes.Process(target=job, args=(run, *rest)) for job, *rest in jobs]
     with ours, theirs, patch.dict(os.environ, _ENVIRONMENT):
         for process in started:
@@ -206,10 +203,8 @@ def measure(workload: Workload, way: str) -> float:
 def run() -> list[Row]:
     rows = []
     for workload in WORKLOADS:
-        baselines = {way: measure(workload, way) for way in BASELINES}
+        baseline = measure(workload, "baseline")
         for transport in ("socket", "mpi"):
-            ours = measure(workload, transport)
-            for way, baseline in baselines.items():
-                name = f"stream {workload.name} {transport}, against {way}"
-                rows.append(Row(name, ours, baseline, baseline / ours, 2, "CPU µs per sample"))
+            ours, name = measure(workload, transport), f"stream {workload.name} {transport}"
+            rows.append(Row(name, ours, baseline, baseline / ours, 2, "CPU µs per sample"))
     return rows

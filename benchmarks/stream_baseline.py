@@ -1,7 +1,4 @@
-"""Melissa's way to stream: a pair per ZeroMQ message, a list under a lock, and `np.stack`.
-
-Written plainly, it uses each call's defaults. `tuned` spares it every copy and allocation it can.
-"""
+"""Melissa's way to stream: a pair per ZeroMQ message, a list under a lock, and `np.stack`."""
 
 import random
 import threading
@@ -11,18 +8,17 @@ import zmq
 
 
 class Sender:
-    def __init__(self, port, tuned):
-        self._tuned = tuned
+    def __init__(self, port):
         self._socket = zmq.Context().socket(zmq.PUSH)
         self._socket.connect(f"tcp://127.0.0.1:{port}")
 
     def simulate(self, _simulation, unit, frames):
-        # The solver may reuse its array, so each frame is copied.
+        # The solver may reuse its array, so each frame is copied. ZeroMQ then copies nothing.
         previous = None
         for frame in frames:
             if previous is not None:
                 message = np.concatenate([previous.ravel(), frame.ravel(), unit], dtype=np.float32)
-                self._socket.send(message, copy=not self._tuned)
+                self._socket.send(message, copy=False)
                 previous = message[frame.size : 2 * frame.size]
             else:
                 previous = frame.copy()
@@ -34,8 +30,8 @@ class Sender:
 class Reservoir:
     """Lives in the trainer's process. When it is full, a random seen sample makes room."""
 
-    def __init__(self, capacity, tuned):
-        self._capacity, self._tuned = capacity, tuned
+    def __init__(self, capacity):
+        self._capacity = capacity
         self._seen, self._unseen = [], []
         self._received = 0
         self._changed = threading.Condition()
@@ -48,9 +44,9 @@ class Reservoir:
             self._changed.wait_for(lambda: self._seen or self._unseen)
             samples = [self._pick() for _ in out]
             self._changed.notify_all()
-        size, rows = out[0].size, out.reshape(len(out), -1) if self._tuned else None
-        pairs = np.stack([sample[:size] for sample in samples], out=rows)
-        return pairs.reshape(out.shape), np.stack([sample[size:] for sample in samples])
+        rows = out.reshape(len(out), -1)
+        np.stack([sample[: rows.shape[1]] for sample in samples], out=rows)
+        return out, np.stack([sample[rows.shape[1] :] for sample in samples])
 
     def wait_for(self, samples):
         with self._changed:
@@ -58,7 +54,7 @@ class Reservoir:
 
     def _receive(self):
         while True:
-            sample = np.frombuffer(self._socket.recv(copy=not self._tuned), np.float32)
+            sample = np.frombuffer(self._socket.recv(copy=False), np.float32)
             with self._changed:
                 if len(self._seen) + len(self._unseen) >= self._capacity:
                     self._changed.wait_for(lambda: self._seen)
