@@ -56,7 +56,6 @@ def _replay_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         "problem.grid": problem.grid,
         "problem.frames": problem.frames,
         "validation.frames": validation.frames,
-        "validation.directory": validation.directory,
     }.items():
         if given and campaign.replay_only:
             cause = "it is about new simulations, and this campaign only replays an archive"

@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +47,7 @@ def read_design(file: Path, space: Space) -> Array:
         if len(data) > MAX_BYTES:
             raise CampaignError(f"it is larger than {MAX_BYTES >> 20} MiB", "list fewer points")
         # Notes in another encoding do no harm. A name or a choice in one is refused.
-        return _units(data.decode("utf-8-sig", "replace"), space)
+        return _units(unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace")), space)
     except OSError as error:
         fault = CampaignError(f"it cannot be read: {error.strerror}", "correct the path")
     except csv.Error as error:
@@ -57,7 +58,7 @@ def read_design(file: Path, space: Space) -> Array:
     raise fault from None
 
 
-def column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
+def _column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
     """A column for each coordinate."""
     for name, kind in space.parameters.items():
         size = kind.size if isinstance(kind, Real) else None
@@ -67,7 +68,7 @@ def column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
 def _units(text: str, space: Space) -> Array:
     if "\0" in text:
         raise CampaignError("it is a workbook, or is not UTF-8 text", "save it as CSV UTF-8")
-    kinds = dict(column_names(space))
+    kinds = dict(_column_names(space))
     separator, header_line, header = _header(text, list(kinds))
     places, width = _places(header, list(kinds)), len(header)
     columns: dict[str, list[_Cell]] = {name: [] for name in kinds}

@@ -12,6 +12,7 @@ from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.coordinator.ledger import Ledger
 from ogas_hpc.domain import Array, Problem, State
 from ogas_hpc.samplers import Design, constraint
+from ogas_hpc.store.archive import find_archive
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 
@@ -72,6 +73,8 @@ def fingerprint(campaign: Campaign, problem: Problem, name: str) -> State:
     if not is_reference(settings.solver):
         marks |= {"solver": settings.solver, "shape": str(problem.shape)}
     if name == VALIDATION and validation.directory:
+        if campaign.replay_only:  # Another archive's set may hold what this one trains on.
+            marks["archive"] = find_archive(Path(campaign.data.replay or "")).checksum
         for key in ("solver", "constraint"):
             if is_reference(reference := getattr(settings, key) or ""):
                 file, function = split_reference(reference)

@@ -55,9 +55,13 @@ def _before_solver(
     if "simulations" not in campaign.budget.model_fields_set:
         campaign = _with(campaign, {"budget.simulations": max(len(rows) + budget, len(units))})
     elif budget < len(units) or budget == len(rows):
+        counts = {
+            "simulations of data.replay": len(rows),
+            "points of data.design": len(units) - len(rows),
+        }
+        counted = " and ".join(f"the {count} {what}" for what, count in counts.items() if count)
         raise CampaignError(
-            f"the budget is {budget}, and it counts the {len(rows)} simulations of data.replay "
-            f"and the {len(units) - len(rows)} points of data.design",
+            f"the budget is {budget}, and it counts {counted}",
             f"make it {len(units)} plus the further simulations that you want, or leave it out",
             key="budget.simulations",
         )

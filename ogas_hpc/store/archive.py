@@ -53,6 +53,7 @@ class Archive:
             }
         if _checksum(self.columns) != attributes["columns"]:
             raise DamagedError(path, "its list of simulations is missing or altered")
+        self.checksum: str = attributes["checksum"]
         self.lengths: list[int] = self.columns["length"].tolist()
 
     def __len__(self) -> int:

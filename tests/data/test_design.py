@@ -86,6 +86,10 @@ def test_a_number_with_two_meanings_is_refused(read):
         read("speed;n\n1,234;1\n", WIDE)
 
 
+def test_accents_match_however_they_are_composed(read):
+    assert read("a\ne\u0301\n", Space({"a": Choice(("é", "e"))})) == [{"a": "é"}]
+
+
 def test_a_lone_column_may_have_decimal_commas(read):
     assert read("a\n0,5\n0,25\n", Space({"a": Real(0, 1)})) == [{"a": 0.5}, {"a": 0.25}]
 
