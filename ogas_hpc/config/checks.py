@@ -11,6 +11,7 @@ from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError
 
 MODELS = ("unet", "fno", "scot")
+LOSSES = ("relative", "mse")
 
 
 def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
@@ -68,9 +69,10 @@ def broken_references(campaign: Campaign) -> Iterator[CampaignError]:
         reference = lookup(settings, key)
         if reference and (fault := _inspect(reference, key == "problem.constraint")):
             yield CampaignError(*fault, key=key)
-    if (model := campaign.surrogate.model) not in MODELS and not re.search("[.:/]", model):
-        cause = f'no built-in model is called "{model}"'
-        yield CampaignError(cause, suggest(model, MODELS), key="surrogate.model")
+    for key, known in (("surrogate.model", MODELS), ("training.loss", LOSSES)):
+        if (name := lookup(settings, key)) not in known and not re.search("[.:/]", name):
+            cause = f'no built-in {key.partition(".")[2]} is called "{name}"'
+            yield CampaignError(cause, suggest(name, known), key=key)
 
 
 def _inspect(reference: str, required: bool) -> tuple[str, str] | None:

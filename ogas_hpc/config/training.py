@@ -25,8 +25,8 @@ class TrainingSettings(Settings):
     """Samples in a step, over all ranks."""
     unroll: Count = 2
     """Predicted steps in the loss."""
-    loss: Literal["relative", "mse"] = "relative"
-    """Each sample's RMSE over its target's RMS, or the mean squared error."""
+    loss: Reference = "relative"
+    """`relative`, each sample's RMSE over its target's RMS; `mse`; or "file.py:loss"."""
     optimiser: Literal["muon", "adam"] = "muon"
     """Muon on the hidden layers and Adam on the rest, or Adam throughout."""
     learning_rate: Positive | None = None

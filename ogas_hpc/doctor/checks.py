@@ -87,7 +87,11 @@ class _Checks:
         campaign = self._campaign
         import_module(f"ogas_hpc.roles.{_MODULES[self._role]}")
         own = {
-            "trainer": [campaign.surrogate.model, campaign.problem.constraint or ""],
+            "trainer": [
+                campaign.surrogate.model,
+                campaign.training.loss,
+                campaign.problem.constraint or "",
+            ],
             "sampler": [campaign.sampler.method, campaign.problem.constraint or ""],
             "solvers": [],  # The simulation's process imports the solver, as a worker's does.
         }

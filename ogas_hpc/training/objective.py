@@ -8,6 +8,7 @@ from ogas_hpc.config import Campaign
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.normalisation import mean_square, relative_error
+from ogas_hpc.training.own_loss import OwnLoss
 
 
 class Objective(nn.Module):
@@ -16,6 +17,8 @@ class Objective(nn.Module):
         self.ensemble, self.settings = ensemble, campaign.training
         self.random = is_reference(campaign.surrogate.model)
         self.signal = campaign.sampler.signal
+        loss = campaign.training.loss
+        self.own_loss = OwnLoss(loss, ensemble.normalisation) if is_reference(loss) else None
 
     def forward(
         self, windows: Tensor, conditions: Tensor, targets: Tensor
@@ -25,12 +28,13 @@ class Objective(nn.Module):
         states = frames[:, 0].expand(len(self.ensemble.members), *frames[:, 0].shape)
         losses = scores = windows.new_zeros(len(windows))
         for time, target in enumerate(frames[:, 0 if self.ensemble.steady else 1 :].unbind(1)):
-            states = self._advance(states, conditions)
+            previous, states, real = states, self._advance(states, conditions), time < targets
             errors = relative_error(states, target, axes)
             loss = mean_square(states - target, axes) if self.settings.loss == "mse" else errors
+            if self.own_loss:
+                loss = self.own_loss(states, target, previous, conditions, real)
             if self.signal == "uncertainty":
                 errors = mean_square(states - states.mean(0), axes)
-            real = time < targets
             losses = losses + torch.where(real, loss.mean(0), 0)
             scores = torch.where(real, errors.detach().mean(0), scores)
         return losses / targets.clamp(min=1), scores
