@@ -27,6 +27,8 @@ from ogas_hpc.training.schedule import learning_rate
 
 log = logging.getLogger(__name__)
 
+_HOPELESS = 100
+
 
 def pick_device(campaign: Campaign, local_rank: int) -> torch.device:
     """A GPU only if the campaign asks for one: the others on a node may be someone else's."""
@@ -80,7 +82,7 @@ class Learner:
                 self._objective, broadcast_buffers=False, find_unused_parameters=self._users_model
             )
         self._results: list[tuple[Array, Array, Array, Tensor]] = []
-        self._skipped = 0
+        self._skipped = self._stuck = self._minded = 0
         self._read_normalisation()
 
     @property
@@ -117,9 +119,7 @@ class Learner:
     def collect(self) -> tuple[Scores | None, float | None]:
         """This rank's scores and mean loss since the last call. Only this waits for the GPU."""
         steps, self._results = self._results, []
-        if (skipped := self._optimiser.skipped) > self._skipped:
-            log.warning("skipped %d steps whose gradient was not finite", skipped - self._skipped)
-            self._skipped = skipped
+        self._mind_skipped_steps()
         if not steps:
             return None, None
         simulations, units, usable, results = zip(*steps, strict=True)
@@ -138,7 +138,7 @@ class Learner:
     def restore(self, parts: Mapping[str, State]) -> None:
         self.surrogate.restore(parts["surrogate"])
         self._optimiser.restore(parts["optimiser"])
-        self._results, self._skipped = [], self._optimiser.skipped
+        self._results, self._skipped, self._minded = [], self._optimiser.skipped, self.step
         self._read_normalisation()
 
     def fingerprint(self) -> str:
@@ -146,6 +146,21 @@ class Learner:
         for weight in self._ensemble.parameters():
             digest.update(copied(weight).tobytes())
         return digest.hexdigest()
+
+    def _mind_skipped_steps(self) -> None:
+        skipped = self._optimiser.skipped - self._skipped
+        if skipped:
+            log.warning("skipped %d steps whose gradient was not finite", skipped)
+        self._skipped += skipped
+        # The weights have changed if fewer steps were skipped than taken.
+        self._stuck = self._stuck + skipped if skipped >= self.step - self._minded else 0
+        self._minded = self.step
+        if self._stuck >= _HOPELESS:
+            raise CampaignError(
+                f"the gradient has not been finite for {self._stuck} steps",
+                "lower the learning rate in a new campaign, or check your own model or loss",
+                key="training.learning_rate",
+            )
 
     def _read_normalisation(self) -> None:
         self.normalised = bool(self._ensemble.normalisation.fitted)

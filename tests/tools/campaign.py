@@ -45,7 +45,8 @@ class Campaign:
         self.file.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in self.settings.items()))
         self._mark = uuid.uuid4().hex
         self.environment = {**os.environ, "CAMPAIGN_UNDER_TEST": self._mark}
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # A campaign starts many processes.
+        for name in ("PYTHONDONTWRITEBYTECODE", "OMP_NUM_THREADS"):  # As in a user's shell.
+            self.environment.pop(name, None)
         self._memory = self._shared_memory()
 
     def __enter__(self):

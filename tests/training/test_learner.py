@@ -234,3 +234,13 @@ def test_each_paper_size_model_takes_a_step_on_paper_size_frames(model):
     batch = waves(size=1, shape=shape, frames=2)
     result = evaluate(trained(learner, 1, lambda _: batch).surrogate, trajectories(batch))
     assert result.mean < result.persistence
+
+
+def test_training_that_is_never_finite_again_stops_the_campaign():
+    learner = trained(learner_of(), 2)
+    broken = changed(waves(), windows=waves().windows * np.float32("nan"))
+    with pytest.raises(CampaignError, match="not been finite for 100 steps"):
+        for _ in range(100):
+            learner.collect()
+            learner.train(broken)
+        learner.collect()
