@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from benchmarks.rows import Row
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Batch
 from ogas_hpc.surrogates import Surrogate
@@ -63,7 +63,7 @@ def compare(device: torch.device, campaign: Campaign) -> Row:
 
 
 def our_step(device: torch.device, campaign: Campaign) -> Step:
-    learner, batch = Learner(campaign, pdes.describe(campaign), device), random_batch(campaign)
+    learner, batch = Learner(campaign, solvers.describe(campaign), device), random_batch(campaign)
     learner.normalise([batch])
 
     def step() -> None:
@@ -77,7 +77,7 @@ def our_step(device: torch.device, campaign: Campaign) -> Step:
 def plain_step(device: torch.device, campaign: Campaign) -> Step:
     training = campaign.training.model_copy(update=dict.fromkeys(SWITCHES, False))
     campaign = campaign.model_copy(update={"training": training})
-    surrogate = Surrogate(pdes.describe(campaign), Architecture.of(campaign.surrogate), device)
+    surrogate = Surrogate(solvers.describe(campaign), Architecture.of(campaign.surrogate), device)
     objective = Objective(surrogate.ensemble, campaign).train()
     optimiser, batch = torch.optim.Adam(objective.parameters()), random_batch(campaign)
     surrogate.ensemble.normalisation.fit([batch], lambda sums: sums)
@@ -96,7 +96,11 @@ def plain_step(device: torch.device, campaign: Campaign) -> Step:
 
 
 def random_batch(campaign: Campaign) -> Batch:
-    problem, size, rng = pdes.describe(campaign), campaign.training.batch, np.random.default_rng(0)
+    problem, size, rng = (
+        solvers.describe(campaign),
+        campaign.training.batch,
+        np.random.default_rng(0),
+    )
     assert problem.shape
     windows = rng.standard_normal((size, campaign.window, *problem.shape), np.float32)
     units = rng.random((size, problem.space.dimensions))

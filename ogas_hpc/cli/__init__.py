@@ -7,6 +7,7 @@ import typer
 
 COMMANDS = {
     "init": "Write a starter campaign and solver.",
+    "client": "Write the C and Fortran client, to build with your solver.",
     "doctor": "Check with tiny jobs that a campaign could run, and project its cost.",
     "status": "Show how a campaign is doing.",
     "simulations": "List the training simulations.",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
 from ogas_hpc.domain import Point, Space
 from ogas_hpc.store.directory import CampaignDirectory
@@ -26,7 +26,7 @@ def command(
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
     directory = CampaignDirectory(path)
-    space = pdes.describe(directory.campaign).space
+    space = solvers.describe(directory.campaign).space
     rows = _rows(directory, space)
     if as_json:
         _print_json(rows)
@@ -40,6 +40,7 @@ def _rows(directory: CampaignDirectory, space: Space) -> Rows:
     stopped = directory.status().ended
     for record in directory.simulations():
         row = {name: getattr(record, name) for name in COLUMNS}
+        row |= {name: getattr(record, name) for name in ("start_time", "end_time", "log")}
         if stopped and record.state == "running":
             row["state"] = "interrupted"
         yield row, space.point(record.unit)
@@ -62,7 +63,7 @@ def _print_csv(rows: Rows, space: Space) -> None:
     writer.writerow(header)
     for row, point in rows:
         cells: list[Any] = []
-        for value in (*row.values(), *point.values()):
+        for value in (*map(row.get, COLUMNS), *point.values()):
             cells += value if isinstance(value, list) else [_inert(value)]
         writer.writerow(cells)
 

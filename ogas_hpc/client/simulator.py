@@ -2,19 +2,21 @@
 
 import contextlib
 import faulthandler
+import os
 import signal
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from pathlib import Path
 
-from ogas_hpc import pdes
-from ogas_hpc.client.frames import BadFrame, checked
+from ogas_hpc import solvers
 from ogas_hpc.client.pipe import Pipe
+from ogas_hpc.client.workplace import OUTPUT
 from ogas_hpc.domain import TRAINING, Array, Assignment, Shape
+from ogas_hpc.domain.frame import Frame
 from ogas_hpc.domain.messages import (
     Command,
     Failed,
@@ -26,6 +28,9 @@ from ogas_hpc.domain.messages import (
     Outcome,
 )
 from ogas_hpc.processes import follow_parent
+from ogas_hpc.solvers import SimulationError
+from ogas_hpc.solvers.errors import malformed
+from ogas_hpc.solvers.frames import checked, in_order
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.transport import Fenced, FrameSender, Stream, TransportError
 
@@ -38,89 +43,113 @@ class _Run:
     stream: Stream | None = None
     frames: int = 0
     last: Array | None = None
-    ended: bool = False
+    start_time: float | None = None
+    end_time: float | None = None
+    outcome: Outcome | None = None
 
 
 class Simulator:
-    def __init__(self, directory: CampaignDirectory, pipe: Pipe) -> None:
+    def __init__(self, directory: CampaignDirectory, pipe: Pipe, scratch: Path) -> None:
         self._directory, self._pipe = directory, pipe
         campaign = directory.campaign
-        self._problem = pdes.describe(campaign)
+        self._problem = solvers.describe(campaign)
         device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-        self._solver = cache(partial(pdes.load_solver, campaign, device=device))
+        self._solver = cache(partial(solvers.load_solver, campaign, device=device, scratch=scratch))
         self._solver(held_out=False)
         self._sender: FrameSender | None = None
         self._route: object = None
         self._shape: Shape | None = None
+        self._fields: tuple[str, ...] = ()
         self._seconds = 0.0
 
     def run(self, order: Order) -> None:
         runs = [_Run(assignment) for assignment in order.assignments]
         self._shape, self._seconds = order.shape, 0.0
+        self._fields = self._fields if order.shape else ()
         try:
             self._connect(order)
-            for frames in self._solve(order):
-                for run, frame in zip(runs, frames, strict=True):
-                    with self._judging(run):
-                        self._take(run, frame)
-                if all(run.ended for run in runs):
-                    return
+            with self._judging(*runs), contextlib.closing(self._solve(order)) as steps:
+                for frames in steps:
+                    for run, frame in zip(runs, frames, strict=True):
+                        with self._judging(run):
+                            self._take(run, frame)
+                    if all(run.outcome for run in runs):
+                        break
             for run in runs:
                 with self._judging(run):
                     self._finish(run)
-        except BadFrame as error:
-            for run in runs:
-                self._end(run, Failed(run.assignment.attempt, error.failure, error.detail))
         except TransportError as error:
             self._disconnect()
             for run in runs:
                 run.stream = None
                 self._end(run, Lost(run.assignment.attempt, str(error), "transport"))
+        for run in runs:  # Only now, when the solver and all that it started have stopped.
+            self._pipe.send(run.outcome)
 
-    def _solve(self, order: Order) -> Iterator[Sequence[Any]]:
-        """Run the solver's own code, and nothing else, under the clock."""
+    def _solve(self, order: Order) -> Generator[Sequence[Frame], None, None]:
         points = [self._problem.space.point(each.unit) for each in order.assignments]
         solve = self._solver(held_out=order.assignments[0].attempt.purpose != TRAINING)
-        steps = None
-        while True:
-            began = time.monotonic()
-            signal.setitimer(signal.ITIMER_REAL, order.timeout or 0)  # Its signal is fatal.
-            try:
-                steps = steps or iter(solve(points))
-                frames = next(steps, None)
-            except (Exception, SystemExit) as error:
-                traceback.print_exc()
-                raise BadFrame("crashed", _last_words()) from error
-            finally:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                self._seconds += (time.monotonic() - began) / len(points)
-            if frames is None:
-                return
-            yield frames
+        with self._clocked(order):
+            steps = solve(points)
+        try:
+            while True:
+                with self._clocked(order):
+                    frames = next(steps, None)
+                if frames is None:
+                    return
+                yield frames
+        finally:
+            with self._clocked(order):
+                steps.close()
 
     @contextlib.contextmanager
-    def _judging(self, run: _Run) -> Iterator[None]:
-        """End one simulation of a batch, and let the others go on."""
+    def _clocked(self, order: Order) -> Iterator[None]:
+        """Around the solver's own code, and nothing else."""
+        began = time.monotonic()
+        signal.setitimer(signal.ITIMER_REAL, order.timeout or 0)  # Its signal is fatal.
         try:
             yield
-        except BadFrame as error:
-            self._end(run, Failed(run.assignment.attempt, error.failure, error.detail))
-        except Fenced:
-            self._end(run, Lost(run.assignment.attempt, "the buffer refused it"))
+        except SimulationError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise SimulationError("crashed", _last_words()) from error
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._seconds += (time.monotonic() - began) / len(order.assignments)
 
-    def _take(self, run: _Run, yielded: Any) -> None:
-        if run.ended:
+    @contextlib.contextmanager
+    def _judging(self, *runs: _Run) -> Iterator[None]:
+        """End these simulations of a batch, and let the others go on."""
+        try:
+            yield
+        except SimulationError as error:
+            for run in runs:
+                attempt, detail = run.assignment.attempt, error.detail
+                lost = error.failure == "lost"
+                self._end(
+                    run, Lost(attempt, detail) if lost else Failed(attempt, error.failure, detail)
+                )
+        except Fenced:
+            for run in runs:
+                self._end(run, Lost(run.assignment.attempt, "the buffer refused it"))
+
+    def _take(self, run: _Run, frame: Frame) -> None:
+        if run.outcome:
             return
-        frame = checked(yielded, self._shape, run.frames)
-        if not self._shape:
-            self._pipe.send(FrameShape(frame.shape))
-            self._shape = self._pipe.receive().shape
-            frame = checked(frame, self._shape, run.frames)
+        values = checked(frame.values, self._shape, run.frames)
+        if not self._shape or (frame.fields and not self._fields):
+            self._pipe.send(FrameShape(values.shape, tuple(frame.fields), dict(frame.units)))
+            agreed = self._pipe.receive()
+            self._shape, self._fields = agreed.shape, agreed.fields
+            values = checked(values, self._shape, run.frames)
+        if frame.fields:
+            values = in_order(frame, self._fields)
+        run.start_time, run.end_time = run.start_time if run.frames else frame.time, frame.time
         run.frames += 1
         if self._problem.kind == "steady":
-            run.last = frame.copy()
+            run.last = values.copy()
         else:
-            self._send(run, frame)
+            self._send(run, values)
 
     def _send(self, run: _Run, frame: Array) -> None:
         assert self._sender
@@ -128,25 +157,25 @@ class Simulator:
         run.stream.send(frame)
 
     def _finish(self, run: _Run) -> None:
-        if run.ended:
+        if run.outcome:
             return
         if run.last is not None:
             self._send(run, run.last)
         elif run.frames < 2:
             fix = 'yield the state at 2 times or more, or set problem.kind = "steady"'
-            raise BadFrame("shape", f"the solver yielded {run.frames} frames; {fix}")
+            raise malformed(f"the solver yielded {run.frames} frames", fix)
         assert run.stream
         run.stream.finish()
         run.stream = None
-        self._end(run, Finished(run.assignment.attempt, run.frames, self._seconds))
+        times = run.start_time, run.end_time
+        self._end(run, Finished(run.assignment.attempt, run.frames, self._seconds, *times))
 
     def _end(self, run: _Run, outcome: Outcome) -> None:
-        if not run.ended:
-            run.ended = True
+        if not run.outcome:
+            run.outcome = outcome
             if run.stream:
                 with contextlib.suppress(TransportError):
                     run.stream.abort()
-            self._pipe.send(outcome)
 
     def _connect(self, order: Order) -> None:
         route = (order.address, order.incarnation, order.transport)
@@ -164,16 +193,19 @@ class Simulator:
 
 
 def _last_words() -> str:
-    return traceback.format_exc(limit=-3).strip()[-_DETAIL_LENGTH:]
+    return traceback.format_exc(limit=-6).strip()[-_DETAIL_LENGTH:]
 
 
-def main(directory: str, descriptor: str) -> None:
+def main(directory: str, descriptor: str, scratch: str) -> None:
     follow_parent()
-    faulthandler.enable()
-    faulthandler.register(signal.SIGALRM, chain=True)  # The log shows where a solver hung.
+    with Path(scratch, OUTPUT).open("ab") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    faulthandler.enable(all_threads=False)
+    faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)  # Shows where it hung.
     pipe = Pipe(int(descriptor), Command)
     try:
-        simulator = Simulator(CampaignDirectory(directory), pipe)
+        simulator = Simulator(CampaignDirectory(directory), pipe, Path(scratch))
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         pipe.send(Fault(f"the solver cannot be loaded: {type(error).__name__}: {error}"))

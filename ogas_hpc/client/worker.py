@@ -5,9 +5,11 @@ import logging
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable, Mapping, Set
 
 from ogas_hpc.client.pipe import Pipe
+from ogas_hpc.client.workplace import Workplace
 from ogas_hpc.domain import Attempt
 from ogas_hpc.domain.messages import (
     Failed,
@@ -20,13 +22,14 @@ from ogas_hpc.domain.messages import (
     Report,
 )
 from ogas_hpc.processes import Child, describe_exit
+from ogas_hpc.solvers.commands import FROM_OUTSIDE
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.transport import Link
 
 log = logging.getLogger(__name__)
 
 _LOOK = 0.25
-_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT)
+_SIGNAL_LAG = 0.3
 
 
 class SolverUnusable(Exception):
@@ -39,7 +42,8 @@ class Worker:
     def __init__(
         self, directory: CampaignDirectory, cores: Set[int], environment: Mapping[str, str]
     ) -> None:
-        self._directory, self._environment = directory, environment
+        self._directory, self._place = directory, Workplace(directory)
+        self._environment = {**environment, **self._place.environment}
         self._heartbeat = directory.campaign.cluster.heartbeat
         os.sched_setaffinity(0, cores)  # Of this thread, and so of what it starts.
         self._start_solver()
@@ -54,8 +58,13 @@ class Worker:
                     self._carry_out(order, link, leaving)
 
     def close(self) -> None:
+        self._stop_solver()
+        self._place.close()
+
+    def _stop_solver(self) -> None:
         self._solver.kill()
         self._pipe.close()
+        self._place.sweep()
 
     def _start_solver(self) -> None:
         ours, theirs = socket.socketpair()
@@ -64,6 +73,7 @@ class Worker:
                 "ogas_hpc.client.simulator",
                 self._directory.path,
                 theirs.fileno(),
+                self._place.path,
                 environment=self._environment,
                 descriptors=[theirs.fileno()],
             )
@@ -83,22 +93,34 @@ class Worker:
                         with contextlib.suppress(ConnectionError):
                             self._pipe.send(link.receive(None))
                     case int():
+                        self._stop_solver()
                         for attempt in attempts:
-                            link.send(_verdict(attempt, report, order))
+                            self._tell(link, _verdict(attempt, report, order), leaving)
                         return
                     case _ if report:
                         attempts.remove(report.attempt)
-                        link.send(report)
+                        self._tell(link, report, leaving)
         finally:
             if attempts:
-                self.close()
-                if not leaving():
-                    self._start_solver()
+                self._stop_solver()
+            self._place.clear()
+            if attempts and not leaving():
+                self._start_solver()
+
+    def _tell(self, link: Link, outcome: Outcome, leaving: Callable[[], bool]) -> None:
+        if isinstance(outcome, Failed):
+            # The scheduler's signal may end a solver's programs before it reaches us.
+            time.sleep(_SIGNAL_LAG * (outcome.failure == "crashed"))
+            if leaving():
+                return
+            outcome = self._place.documented(outcome)
+        link.send(outcome)
 
     def _hear(self, link: Link) -> Fault | FrameShape | Outcome | int | None:
         """Return the solver's next report or, once it is dead, its exit code."""
         if link.closed:
             link.receive(0)
+        self._place.echo()
         try:
             report: Fault | FrameShape | Outcome | None = self._pipe.receive(_LOOK)
         except (EOFError, OSError):
@@ -113,4 +135,4 @@ def _verdict(attempt: Attempt, code: int, order: Order) -> Outcome:
     if code == -signal.SIGALRM:
         return Failed(attempt, "timeout", f"no frame came for {order.timeout or 0:g} s")
     detail = f"the solver {describe_exit(code)}"
-    return Lost(attempt, detail) if code in _FROM_OUTSIDE else Failed(attempt, "crashed", detail)
+    return Lost(attempt, detail) if code in FROM_OUTSIDE else Failed(attempt, "crashed", detail)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.compare.ratios import ensemble_note
 from ogas_hpc.compare.runs import Run, differences, read_runs
 from ogas_hpc.compare.trial import Trial
@@ -160,7 +160,7 @@ def _check_even(campaigns: Mapping[str, Campaign]) -> None:
 
 
 def _set_marks(campaign: Campaign) -> State:
-    marks = fingerprint(campaign, pdes.describe(campaign), VALIDATION)
+    marks = fingerprint(campaign, solvers.describe(campaign), VALIDATION)
     archive = campaign.replay_only and campaign.data.replay
     return {**marks, "folder": campaign.validation.directory, "archive": archive}
 

@@ -9,6 +9,7 @@ from ogas_hpc.config.buffer import BufferSettings
 from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.config.data import REPLAY, DataSettings
 from ogas_hpc.config.problem import ProblemSettings
+from ogas_hpc.config.program import ProgramSettings
 from ogas_hpc.config.sampler import SamplerSettings
 from ogas_hpc.config.space import ParameterSettings
 from ogas_hpc.config.training import SurrogateSettings, TrainingSettings
@@ -59,6 +60,7 @@ class Campaign(Settings):
     preset: str | None = None
     """Settings that lie under the file's own: `paper` has those of the OGAS paper."""
     problem: ProblemSettings
+    program: ProgramSettings = ProgramSettings()
     space: dict[str, ParameterSettings] = Field(default_factory=dict)
     data: DataSettings = DataSettings()
     budget: Budget = Budget()

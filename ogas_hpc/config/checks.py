@@ -67,7 +67,9 @@ def broken_references(campaign: Campaign) -> Iterator[CampaignError]:
     settings = campaign.model_dump()
     for key in REFERENCE_KEYS:
         reference = lookup(settings, key)
-        if reference and (fault := _inspect(reference, key == "problem.constraint")):
+        if reference and (
+            fault := _inspect(reference, key in ("problem.constraint", "problem.check"))
+        ):
             yield CampaignError(*fault, key=key)
     for key, known in (("surrogate.model", MODELS), ("training.loss", LOSSES)):
         if (name := lookup(settings, key)) not in known and not re.search("[.:/]", name):

@@ -19,11 +19,12 @@ MAX_DEPTH = 16
 REFERENCE_KEYS = (
     "problem.solver",
     "problem.constraint",
+    "problem.check",
     "sampler.method",
     "surrogate.model",
     "training.loss",
 )
-PATH_KEYS = ("validation.directory", "data.replay", "data.design")
+PATH_KEYS = ("validation.directory", "program.case", "data.replay", "data.design")
 
 
 class Layer(NamedTuple):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.held_out import check_shared_set
@@ -13,10 +13,12 @@ from ogas_hpc.schedulers import choose_scheduler
 def admit(campaign: Campaign, file: Path) -> Campaign:
     """Return the campaign with its scheduler chosen. Faults are laid at `file`'s door."""
     try:
-        problem = pdes.describe(campaign)
+        problem = solvers.describe(campaign)
         check_buffer(campaign, problem)
         check_shared_set(campaign, problem)
-        return choose_scheduler(campaign)
+        campaign = choose_scheduler(campaign)
+        solvers.check_solver(campaign)
+        return campaign
     except CampaignError as error:
         error.file = error.file or file
         raise

@@ -167,7 +167,7 @@ class Agenda:
             self.training.complete and not self.training.done
         ):
             raise CampaignError(
-                f"no simulation succeeds; the last ended as {cause}",
+                f"no simulation succeeds; the last ended as {cause}\n{record.log}".strip(),
                 "fix the solver or narrow the space, then submit again",
                 key="problem.solver",
             )

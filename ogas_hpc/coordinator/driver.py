@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec import structs
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.bulletin import Bulletin
 from ogas_hpc.coordinator.commits import Commits, starting_point
@@ -37,8 +37,10 @@ class Coordinator:
     def __init__(self, directory: CampaignDirectory, scheduler: Scheduler, journal: Journal):
         self._directory, self._journal = directory, journal
         campaign = self._campaign = directory.campaign
-        self._problem = pdes.describe(campaign)
+        self._problem = solvers.describe(campaign)
         journal.shape = self._problem.shape or journal.shape
+        if self._problem.fields:
+            journal.fields, journal.units = self._problem.fields, self._problem.units
         credentials = directory.credentials(journal.incarnation)
 
         checkpoint = starting_point(directory)
@@ -137,9 +139,12 @@ class Coordinator:
                 self._dispatcher.settle(peer, report, now)
                 if not isinstance(report, m.Lost):
                     self._watch.fleet.progressed("solvers")
-            case m.FrameShape(shape):
-                self._journal.shape = self._journal.shape or shape
-                peer.send(m.FrameShape(self._journal.shape))
+            case m.FrameShape(shape, fields, units):
+                journal = self._journal
+                journal.shape = journal.shape or shape
+                if shape == journal.shape and not journal.fields:
+                    journal.fields, journal.units = fields, units
+                peer.send(m.FrameShape(journal.shape, journal.fields))
             case m.Progress():
                 self.crew.progress = report
             case m.Scored():
@@ -222,7 +227,8 @@ class Coordinator:
         if not (self.crew.assembled and self._journal.shape):
             return
         if m.Begin not in self._told:
-            problem = structs.replace(self._problem, shape=self._journal.shape)
+            seen = {key: getattr(self._journal, key) for key in ("shape", "fields", "units")}
+            problem = structs.replace(self._problem, **seen)
             self._tell("rank", m.Begin(problem, self._checkpoint, self.crew.rendezvous))
         self._tell("rank", m.Pace(self._agenda.step_limit, ledger.complete, self._validated_on()))
         if self._ending:

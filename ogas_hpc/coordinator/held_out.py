@@ -8,10 +8,12 @@ from pathlib import Path
 import msgspec
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.program import PROGRAM
 from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.coordinator.ledger import Ledger
 from ogas_hpc.domain import Array, Problem, State
 from ogas_hpc.samplers import Design, constraint
+from ogas_hpc.solvers.case import Case
 from ogas_hpc.store.archive import find_archive
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
@@ -75,7 +77,11 @@ def fingerprint(campaign: Campaign, problem: Problem, name: str) -> State:
     if name == VALIDATION and validation.directory:
         if campaign.replay_only:  # Another archive's set may hold what this one trains on.
             marks["archive"] = find_archive(Path(campaign.data.replay or "")).checksum
-        for key in ("solver", "constraint"):
+        if settings.solver == PROGRAM:
+            marks["program"] = Case(campaign).digest()
+        if settings.interval:
+            marks["interval"] = str(settings.interval)
+        for key in ("solver", "constraint", "check"):
             if is_reference(reference := getattr(settings, key) or ""):
                 file, function = split_reference(reference)
                 marks[key] = f"{function} in {hashlib.sha256(file.read_bytes()).hexdigest()[:16]}"

@@ -133,7 +133,7 @@ class Ledger:
         self._running.remove(simulation)
         if isinstance(event, Finished):
             self.done += 1
-            record = self._record(simulation, "done", frames=event.frames, seconds=event.seconds)
+            record = self._record(simulation, "done", **_findings(event))
             del self._open[simulation]
             return [record]
         if isinstance(event, Lost):
@@ -144,8 +144,8 @@ class Ledger:
                 self._waiting.append(simulation)
                 return [Drop(event.attempt)]
         self.failed += 1
-        failure = event.failure if isinstance(event, Failed) else "lost"
-        record = self._record(simulation, "failed", failure=failure, detail=event.detail)
+        failed = event if isinstance(event, Failed) else Failed(event.attempt, "lost", event.detail)
+        record = self._record(simulation, "failed", **_findings(failed))
         del self._open[simulation]
         return [Drop(event.attempt), record]
 
@@ -166,3 +166,7 @@ class Ledger:
     def _pass_over_ended(self) -> None:
         while self.next_id in self._elsewhere:
             self.next_id += 1
+
+
+def _findings(outcome: Finished | Failed) -> dict[str, Any]:
+    return {key: value for key, value in structs.asdict(outcome).items() if key != "attempt"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.design import read_design
 from ogas_hpc.config.layers import Table, merge, nest
@@ -45,7 +45,7 @@ def with_lists(campaign: Campaign) -> tuple[Campaign, dict[str, Listed]]:
 def _before_solver(
     campaign: Campaign, archive: Archive | None
 ) -> tuple[Campaign, dict[str, Listed]]:
-    problem = pdes.describe(campaign)
+    problem = solvers.describe(campaign)
     units, rows = np.empty((0, problem.space.dimensions)), np.empty(0, np.int64)
     if archive:
         units, rows = _usable(archive, problem, campaign.seed)
@@ -70,7 +70,7 @@ def _before_solver(
 
 def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dict[str, Listed]]:
     """Hold out the archive's own validation set or, if it has none, some of its rows."""
-    problem, validation = pdes.describe(campaign), campaign.validation
+    problem, validation = solvers.describe(campaign), campaign.validation
     units, rows = _usable(archive, problem, validation.seed)
     asked = validation.simulations if "simulations" in validation.model_fields_set else None
     if asked != 0 and is_archive(archive.path / VALIDATION):

@@ -10,15 +10,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
-from ogas_hpc.client.frames import BadFrame, checked
 from ogas_hpc.config import Campaign
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
 from ogas_hpc.processes import follow_parent
 from ogas_hpc.samplers import Design, constraint
 from ogas_hpc.schedulers.steps import first_jobs
+from ogas_hpc.solvers.frames import checked
 from ogas_hpc.store.directory import CampaignDirectory
 
 
@@ -42,7 +42,7 @@ def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Co
 
 def _load(campaign: Campaign) -> Callable[[Sequence[Point]], Iterator[Any]]:
     device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-    return pdes.load_solver(campaign, held_out=False, device=device)
+    return solvers.load_solver(campaign, held_out=False, device=device)
 
 
 def _import(campaign: Campaign) -> str:
@@ -51,13 +51,17 @@ def _import(campaign: Campaign) -> str:
 
 
 def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
-    problem, cluster = pdes.describe(campaign), campaign.cluster
+    problem, cluster = solvers.describe(campaign), campaign.cluster
     design = Design(problem.space, campaign.seed, "uniform", constraint(campaign))
     points = [problem.space.point(design.unit(n)) for n in range(campaign.problem.batch)]
     try:
         cost = _time(campaign, points)
     except (Exception, SystemExit) as error:
-        cause = error.detail if isinstance(error, BadFrame) else traceback.format_exc(limit=-3)
+        cause = (
+            error.detail
+            if isinstance(error, solvers.SimulationError)
+            else traceback.format_exc(limit=-3)
+        )
         point = ", ".join(f"{name} = {reprlib.repr(value)}" for name, value in points[0].items())
         return sheet.finding("simulation", "failed", f"at {point}: {cause.strip()}")
     check_buffer(campaign, replace(problem, shape=cost.shape, frames=cost.frames))
@@ -78,7 +82,7 @@ def _time(campaign: Campaign, points: Sequence[Point]) -> Cost:
         count += 1
     if not shape or (count < 2 and campaign.problem.kind != "steady"):
         fix = 'yield the state at 2 times or more, or once with problem.kind = "steady"'
-        raise BadFrame("shape", f"the solver yielded {count} frames; {fix}")
+        raise solvers.SimulationError("shape", f"the solver yielded {count} frames; {fix}")
     return project(campaign, (time.monotonic() - began) / len(points), count, shape)
 
 

@@ -57,21 +57,26 @@ class Order(Message):
 
 
 class FrameShape(Message):
-    """From a worker, the shape that it sees. The answer is the campaign's."""
+    """From a worker, the shape and names that it sees. The answer has the campaign's."""
 
     shape: Shape
+    fields: tuple[str, ...] = ()
+    units: dict[str, str] = {}
 
 
 class Finished(Message):
     attempt: Attempt
     frames: int
     seconds: float
+    start_time: float | None = None
+    end_time: float | None = None
 
 
 class Failed(Message):
     attempt: Attempt
     failure: Failure
     detail: str
+    log: str = ""
 
 
 class Lost(Message):

@@ -20,5 +20,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     shape: Shape | None = None
     """Unknown for a user's solver until its first frame."""
     fields: tuple[str, ...] = ()
+    units: dict[str, str] = {}
+    """From a field's name to its unit, where that is known."""
     frames: int | None = None
     """Frames in a training simulation, where that is known beforehand."""

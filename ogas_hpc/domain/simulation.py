@@ -8,7 +8,7 @@ from ogas_hpc.domain.arrays import Array
 
 TRAINING = "training"
 
-Failure: TypeAlias = Literal["diverged", "crashed", "timeout", "shape", "lost"]
+Failure: TypeAlias = Literal["diverged", "crashed", "timeout", "shape", "rejected", "lost"]
 
 
 class Attempt(Struct, frozen=True, array_like=True):
@@ -73,3 +73,8 @@ class SimulationRecord(Struct, frozen=True, eq=False, kw_only=True):
     seconds: float = 0.0
     failure: Failure | None = None
     detail: str = ""
+    log: str = ""
+    """The end of a failed solver's output."""
+    start_time: float | None = None
+    """Physical, if the solver gives it. Frames are evenly spaced from here to `end_time`."""
+    end_time: float | None = None

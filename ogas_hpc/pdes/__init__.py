@@ -1,6 +1,6 @@
-"""The built-in problems and their spectral solver, and the way in for a user's solver."""
+"""The built-in problems and their spectral solver."""
 
-from ogas_hpc.pdes.campaigns import describe, first_frames, load_solver
+from ogas_hpc.pdes.campaigns import describe_built_in, load_built_in
 from ogas_hpc.pdes.solver import make
 
-__all__ = ["describe", "first_frames", "load_solver", "make"]
+__all__ = ["describe_built_in", "load_built_in", "make"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ogas_hpc import pdes, samplers, surrogates
+from ogas_hpc import samplers, solvers, surrogates
 from ogas_hpc.domain import Array, CampaignError, Credentials, Scores
 from ogas_hpc.domain import messages as m
 from ogas_hpc.roles.contact import find_coordinator, requeue_if_warned
@@ -55,7 +55,7 @@ class _Service:
         self._directory, self._campaign = directory, directory.campaign
         self._link, self._credentials, self._hello = link, credentials, hello
         self._device = "cuda" if self._campaign.cluster.sampler.gpus else "cpu"
-        self._problem = pdes.describe(self._campaign)
+        self._problem = solvers.describe(self._campaign)
         self._surrogate: tuple[Path, surrogates.Surrogate] | None = None
         self._joiner = ThreadPoolExecutor(1)
         self._joining: Future[Tunnel] | None = None
@@ -140,5 +140,5 @@ class _Service:
         surrogate, problem = self._surrogate[1], self._problem
         if problem.kind == "steady":
             return surrogate.disagreement(units, None, 1)
-        states = pdes.first_frames(self._campaign, [problem.space.point(unit) for unit in units])
+        states = solvers.first_frames(self._campaign, [problem.space.point(unit) for unit in units])
         return surrogate.disagreement(units, states, (problem.frames or _UNKNOWN_LENGTH) // 2)

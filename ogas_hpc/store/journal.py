@@ -18,6 +18,8 @@ class Journal(Struct, kw_only=True):
     cause: str = ""
     """Why the last incarnation broke."""
     shape: Shape | None = None
+    fields: tuple[str, ...] = ()
+    units: dict[str, str] = {}
     mpi_fault: str = ""
     """Why `auto` gave up MPI."""
 

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from ogas_hpc import pdes
+from ogas_hpc import solvers
 from ogas_hpc.config import read_campaign
 from ogas_hpc.coordinator.overview import conclude
 from ogas_hpc.domain import Counts, Evaluation, SimulationRecord, Status, Trajectory
@@ -121,7 +121,7 @@ def test_evaluate_measures_on_any_set_of_the_same_problem(run, prepare):
     from ogas_hpc.training.learner import Learner
 
     def fill(directory, count):
-        problem = pdes.describe(directory.campaign)
+        problem = solvers.describe(directory.campaign)
         held_out = HeldOut(directory.held_out("validation"))
         held_out.claim({"space": msgspec.json.encode(problem.space).decode(), "kind": "transient"})
         for id in range(count):
@@ -149,7 +149,7 @@ def test_evaluate_measures_on_any_set_of_the_same_problem(run, prepare):
 
 def test_starter_solver_stays_bounded_at_the_corners_of_its_space(run):
     assert run("ogas", "init", "new").code == 0
-    space = pdes.describe(read_campaign(Path("new/campaign.toml"))).space
+    space = solvers.describe(read_campaign(Path("new/campaign.toml"))).space
     simulate = runpy.run_path("new/solver.py")["simulate"]
     for corner in np.ndindex(2, 2, 2):
         frames = np.array(list(simulate(space.point(np.array(corner)))))

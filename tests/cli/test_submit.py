@@ -52,7 +52,8 @@ def refusing_slurm(tmp_path, monkeypatch):
 @pytest.mark.parametrize("file", sorted(JOBS.rglob("*.toml")), ids=lambda file: file.stem)
 def test_shipped_campaign_passes_a_dry_run_without_slurm(run, file, project, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    result = run("ogas-submit", file, "--dry-run")
+    # With set-up lines, a solver's programs are not looked for until they run.
+    result = run("ogas-submit", file, "--dry-run", "--set", 'cluster.solvers.setup=["true"]')
     assert result.code == 0, result.error
     assert ("#SBATCH" in result.out) == (file.parent.name == "paper")
     assert "CPU hours" in result.out

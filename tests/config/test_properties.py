@@ -46,4 +46,5 @@ def test_no_key_takes_a_boolean_or_text_for_a_number():
     for key in KEYS:
         for value in (True, "3"):
             if campaign := attempt(Layer("--set", nest(key, value))):
-                assert type(lookup(campaign.model_dump(), key)) is type(value), key
+                taken = lookup(campaign.model_dump(), key)
+                assert type(taken) is type(value) or taken == ["3"], key

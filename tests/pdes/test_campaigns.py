@@ -3,7 +3,8 @@ import pytest
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Real
-from ogas_hpc.pdes import describe, first_frames, load_solver, make
+from ogas_hpc.pdes import make
+from ogas_hpc.solvers import describe, first_frames, load_solver
 
 SPACE = {"rate": [1, 2], "size": [0, 1]}
 USER = "/nowhere/flame.py:simulate"
@@ -109,11 +110,6 @@ def test_a_problem_that_cannot_work_is_refused_by_key(settings, key, words):
     with pytest.raises(CampaignError) as refused:
         describe(settings)
     assert refused.value.key == key and words in str(refused.value)
-
-
-def test_what_a_user_yields_is_passed_on_unchecked(tmp_path):
-    solve = load_solver(users(tmp_path, "  yield point['rate']; yield 'text'"), held_out=False)
-    assert list(solve([{"rate": 1.5}])) == [[1.5], ["text"]]
 
 
 def test_a_steady_solver_may_return_its_one_frame(tmp_path):

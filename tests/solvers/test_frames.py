@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ogas_hpc.client.frames import BadFrame, checked
+from ogas_hpc.solvers import SimulationError
+from ogas_hpc.solvers.frames import checked
 
 VALUES = np.arange(24.0).reshape(2, 3, 4)
 
@@ -34,6 +35,6 @@ def test_any_real_type_and_memory_order_arrives_the_same(yielded):
     ],
 )
 def test_a_bad_frame_is_named(yielded, failure, words):
-    with pytest.raises(BadFrame, match=words) as caught:
+    with pytest.raises(SimulationError, match=words) as caught:
         checked(yielded, (2, 3, 4), 7)
     assert caught.value.failure == failure

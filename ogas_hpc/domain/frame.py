@@ -1,0 +1,39 @@
+"""A frame that says more than its values.
+
+Users' own interpreters load this file by its path, so it needs only Python 3.9 and NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    values: Any
+    """An array of shape (channels, *grid), or a dict from names to arrays of the grid's shape."""
+    time: float | None = None
+    fields: Sequence[str] = ()
+    """The channels' names, if `values` is an array."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """From a field's name to its unit."""
+    start: Sequence[int] | None = None
+    """For one rank's part: the index of its first cell in the whole grid."""
+    grid: Sequence[int] | None = None
+    """For one rank's part: the shape of the whole grid."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.values, Mapping):
+            object.__setattr__(self, "fields", tuple(map(str, self.values)))
+            object.__setattr__(self, "values", list(self.values.values()))
+        if unknown := set(self.units) - set(self.fields):
+            raise ValueError(f"units are given for {sorted(unknown)}, which are not fields")
+        if (self.start is None) != (self.grid is None):
+            raise ValueError("a part of a frame needs both `start` and `grid`")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)

@@ -1,0 +1,122 @@
+"""What a solver yields, made fit for training or refused."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ogas_hpc.domain import Array, Point, Shape
+from ogas_hpc.domain.frame import Frame
+from ogas_hpc.solvers.errors import SimulationError, malformed
+
+_UNEVEN = 0.1
+"""The share by which the time between two frames may differ from that between the first two."""
+
+
+def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
+    """Return frame `number` as finite, contiguous float32 of the campaign's shape, if known."""
+    try:
+        values = np.asarray(yielded)
+    except (TypeError, ValueError, RuntimeError) as error:
+        fix = "give all fields one shape; each component of a vector is a field"
+        raise malformed(f"frame {number} is not an array: {error}", fix) from error
+    if values.dtype.kind not in "biuf":
+        fix = "yield real arrays; a complex field is two channels"
+        raise malformed(f"frame {number} has type {values.dtype}", fix)
+    if not (2 <= values.ndim <= 4 and values.size):
+        fix = "yield (channels, *grid) with 1 to 3 grid axes; a single field is `field[None]`"
+        raise malformed(f"frame {number} has shape {values.shape}", fix)
+    if shape and values.shape != shape:
+        detail = f"frame {number} has shape {values.shape}, and others {shape}"
+        raise SimulationError("shape", detail)
+    with np.errstate(over="ignore"):
+        frame = np.ascontiguousarray(values, np.float32)
+    if not np.isfinite(frame).all():
+        raise SimulationError("diverged", f"frame {number} is not finite")
+    return frame
+
+
+def in_order(frame: Frame, fields: tuple[str, ...]) -> Array:
+    """The frame's values, with its channels in the order of `fields`."""
+    own = tuple(frame.fields)
+    if own != fields and sorted(own) != sorted(fields):
+        raise malformed(f"a frame has the fields {own}, and others {fields}", "name them alike")
+    values: Array = frame.values
+    return values if own == fields else values[[own.index(name) for name in fields]]
+
+
+def tidied(yielded: Iterable[Any], units: Mapping[str, str]) -> Iterator[Frame]:
+    """One simulation's frames, each with checked values in the first one's shape and order."""
+    shape, fields = None, None
+    for number, each in enumerate(yielded):
+        frame = each if isinstance(each, Frame) else Frame(each)
+        values = checked(frame.values, shape, number)
+        if frame.fields and not len(set(frame.fields)) == len(frame.fields) == len(values):
+            cause = f"frame {number} has {len(values)} channels, and the names {frame.fields}"
+            raise malformed(cause, "give each channel a name of its own")
+        if frame.grid is not None and tuple(frame.grid) != values.shape[1:]:
+            fix = 'start the ranks with problem.python, as in "mpiexec -n 4 python"'
+            raise malformed(f"frame {number} is only a part of its grid", fix)
+        shape, fields = values.shape, tuple(frame.fields) if fields is None else fields
+        values = in_order(Frame(values, fields=frame.fields), fields)
+        known = {name: units[name] for name in fields if name in units}
+        time = None if frame.time is None else float(frame.time)
+        yield Frame(values, time, fields, {**frame.units, **known})
+
+
+def judged(frames: Iterable[Frame], check: Callable[..., Any], point: Point) -> Iterator[Frame]:
+    """A user's check refuses a frame by returning false, or by a failed `assert`."""
+    for number, frame in enumerate(frames):
+        try:
+            verdict = check(point, frame.values)
+            if isinstance(verdict, str) or not (verdict is None or verdict):
+                raise AssertionError(verdict or "it returned false")
+        except AssertionError as error:
+            detail = f"frame {number} fails problem.check: {str(error) or 'an assertion failed'}"
+            raise SimulationError("rejected", detail) from error
+        yield frame
+
+
+def evenly_spaced(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """The surrogate learns one step, so a step must have one length."""
+    last, usual = None, None
+    for frame in frames:
+        if last is not None and frame.time is not None:
+            gap = _gap(last, frame.time)
+            usual = usual or gap
+            if abs(gap - usual) > _UNEVEN * usual:
+                raise malformed(
+                    f"frames come {usual:g} apart at first, and {gap:g} at time {frame.time:g}",
+                    "save them at even times, or set problem.interval to interpolate",
+                )
+        last = frame.time
+        yield frame
+
+
+def resampled(frames: Iterable[Frame], interval: float) -> Iterator[Frame]:
+    """Frames `interval` apart from the first, linear between the solver's own."""
+    before, origin, last, count = None, 0.0, 0.0, 1
+    for frame in frames:
+        if frame.time is None:
+            fix = "yield ogas_hpc.Frame(values, time=t), or put {time} in program.output"
+            raise malformed("problem.interval needs each frame's time", fix)
+        values = frame.values.copy()  # The solver may write to its array again.
+        if before is None:
+            origin = frame.time
+            yield frame
+        else:
+            gap = _gap(last, frame.time)
+            while (time := origin + count * interval) <= frame.time + 1e-4 * interval:
+                share = min((time - last) / gap, 1)
+                yield replace(frame, values=(1 - share) * before + share * values, time=time)
+                count += 1
+        before, last = values, frame.time
+
+
+def _gap(last: float, time: float) -> float:
+    if not 0 < time - last < math.inf:
+        raise malformed(f"a frame at time {time:g} follows one at {last:g}", "time must advance")
+    return time - last

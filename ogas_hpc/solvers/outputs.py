@@ -1,0 +1,103 @@
+"""Frames from the files that a running program writes."""
+
+import glob
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+from ogas_hpc.config.program import ProgramSettings
+from ogas_hpc.domain.frame import Frame
+from ogas_hpc.solvers.commands import Commands
+from ogas_hpc.solvers.errors import malformed
+from ogas_hpc.solvers.readers import Reader
+
+_NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
+_MARK = re.compile(r"\*|\{time\}")
+_SOONEST, _LATEST = 0.02, 1.0
+_Stamp: TypeAlias = tuple[int, int]
+
+
+class Outputs:
+    """Make it before the commands start: what the case held then is no frame."""
+
+    def __init__(self, settings: ProgramSettings, folder: Path, steady: bool) -> None:
+        self._patterns = [str(Path(pattern)) for pattern in settings.output]
+        self._folder, self._steady = folder.resolve(), steady
+        self._reader = Reader(settings, self._folder)
+        self._inputs = {
+            path: _stamp(path) for each in self._patterns for _, path in self._all(each)
+        }
+        self._read: dict[Path, _Stamp | None] = {}
+        self._reached = -1.0
+
+    def frames(self, commands: Commands) -> Iterator[Frame]:
+        """A frame is complete once a later one is begun and its files are closed, or at the end."""
+        pause = _SOONEST
+        while commands.running(pause):
+            pause = min(pause * 1.2, _LATEST)
+            begun = self._begun()[:-1] if commands.at_last and not self._steady else []
+            writing = commands.open_files() if begun else set()
+            for number, files in begun:
+                sizes = [(_stamp(file) or (0, 0))[0] for file in files]
+                if len(files) < len(self._patterns) or 0 in sizes or writing & {*map(str, files)}:
+                    break
+                pause = max(pause / 2, _SOONEST)
+                yield from self._take(number, files)
+        for number, files in self._begun()[-1 if self._steady else 0 :]:
+            yield from self._take(number, files)
+        if not self._read:
+            cause = f"the program wrote no file that matches {self._patterns[0]}"
+            raise malformed(cause, "correct program.output")
+        for file, stamp in self._read.items():
+            if _stamp(file) not in (stamp, None):
+                raise malformed(f"{self._name(file)} changed after it was read", _AT_THE_END)
+
+    def _begun(self) -> list[tuple[float, list[Path]]]:
+        found: dict[float, list[Path]] = {}
+        for pattern in self._patterns:
+            for number, path in self._all(pattern):
+                if path not in self._read:
+                    found.setdefault(number, []).append(path)
+        return sorted(
+            (number, files)
+            for number, files in found.items()
+            if any(self._inputs.get(file) != _stamp(file) for file in files)
+        )
+
+    def _all(self, pattern: str) -> Iterator[tuple[float, Path]]:
+        pieces = _MARK.split(pattern)
+        expression = re.compile(_NUMBER.join(map(re.escape, pieces)))
+        for name in glob.iglob("*".join(map(glob.escape, pieces)), root_dir=self._folder):  # noqa: PTH207
+            if match := expression.fullmatch(name):
+                yield float(match.groups()[0] if match.groups() else 0), self._folder / name
+
+    def _take(self, number: float, files: list[Path]) -> Iterator[Frame]:
+        name = self._name(files[0])
+        if len(files) != len(self._patterns):
+            cause = f"the frame of {name} has {len(files)} files, not {len(self._patterns)}"
+            raise malformed(cause, "correct program.output")
+        if number <= self._reached:
+            raise malformed(f"{name} was written after a later frame", _AT_THE_END)
+        self._reached = number
+        self._read |= {file: _stamp(file) for file in files}
+        fields = self._reader.read(files)
+        if self._steady or _MARK.search(self._patterns[0]):
+            yield Frame(fields, number if "{time}" in self._patterns[0] else None)
+        else:  # One file holds all times, along its first axis.
+            for values in zip(*fields.values(), strict=True):
+                yield Frame(dict(zip(fields, values, strict=True)))
+
+    def _name(self, file: Path) -> str:
+        return str(file.relative_to(self._folder))
+
+
+_AT_THE_END = 'end program.commands with "true", so that files are read only once all are written'
+
+
+def _stamp(path: Path) -> _Stamp | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_size, status.st_mtime_ns
