@@ -13,13 +13,17 @@ from typing import Literal, NoReturn
 import msgspec
 import numpy as np
 
+from ogas_hpc import solvers
 from ogas_hpc.buffer import Buffer
+from ogas_hpc.client.workplace import Workplace
 from ogas_hpc.config.references import import_reference, is_reference
 from ogas_hpc.doctor.findings import Finding, Sheet, Skipped, sheets
 from ogas_hpc.domain import Address, Assignment, Attempt, Role
 from ogas_hpc.processes import Child, describe_exit
+from ogas_hpc.roles.notices import Notices
 from ogas_hpc.roles.solvers import worker_share
 from ogas_hpc.schedulers import SchedulerError, current_task, open_scheduler, slurm
+from ogas_hpc.solvers.campaigns import is_users
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.files import write_atomically
 from ogas_hpc.transport import FrameSender, FrameServer, listen_hosts
@@ -95,15 +99,16 @@ class _Checks:
             "sampler": [campaign.sampler.method, campaign.problem.constraint or ""],
             "solvers": [],  # The simulation's process imports the solver, as a worker's does.
         }
-        if campaign.sampler.needs_surrogate:
-            own["sampler"] += [campaign.surrogate.model, campaign.problem.solver]
+        if self._role == "sampler" and campaign.sampler.needs_surrogate:
+            own["sampler"].append(campaign.surrogate.model)
+            solvers.load_solver(campaign)  # For its candidates' first frames.
         for reference in filter(is_reference, own[self._role]):
             import_reference(reference)
         return f"with {sys.executable}"
 
     def _use_gpus(self) -> str:
         self._require("imports")
-        if self._role == "solvers" and is_reference(self._campaign.problem.solver):
+        if self._role == "solvers" and is_users(self._campaign):
             raise Skipped("your solver opens its own, in the simulation")
         import torch
 
@@ -131,8 +136,13 @@ class _Checks:
         self._require("imports")
         cores, environment = worker_share(self._directory, 0)
         os.sched_setaffinity(0, cores)
-        child = Child("ogas_hpc.doctor.simulation", self._directory.path, environment=environment)
-        code = child.wait(self._deadline - time.monotonic())
+        notices = Notices()  # From here on, there is a scratch folder to clear before ending.
+        with contextlib.closing(Workplace(self._directory)) as place:
+            arguments = "ogas_hpc.doctor.simulation", self._directory.path, place.path
+            child = Child(*arguments, environment=environment | place.environment)
+            self._until(lambda: child.exit_code is not None or notices.given())
+            code = child.wait(0)
+            place.sweep()
         self._require("imports")
         if self._sheet.awaits("simulation"):
             raise ChildProcessError(f"the solver {describe_exit(code)}")

@@ -5,8 +5,10 @@ import reprlib
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,6 +20,7 @@ from ogas_hpc.domain import Point, Shape
 from ogas_hpc.processes import follow_parent
 from ogas_hpc.samplers import Design, constraint
 from ogas_hpc.schedulers.steps import first_jobs
+from ogas_hpc.solvers.campaigns import Solver
 from ogas_hpc.solvers.frames import checked
 from ogas_hpc.store.directory import CampaignDirectory
 
@@ -40,22 +43,12 @@ def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Co
     )
 
 
-def _load(campaign: Campaign) -> Callable[[Sequence[Point]], Iterator[Any]]:
-    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-    return solvers.load_solver(campaign, held_out=False, device=device)
-
-
-def _import(campaign: Campaign) -> str:
-    _load(campaign)
-    return f"with {sys.executable}"
-
-
-def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
+def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
     problem, cluster = solvers.describe(campaign), campaign.cluster
     design = Design(problem.space, campaign.seed, "uniform", constraint(campaign))
     points = [problem.space.point(design.unit(n)) for n in range(campaign.problem.batch)]
     try:
-        cost = _time(campaign, points)
+        cost = _time(campaign, solve, points)
     except (Exception, SystemExit) as error:
         cause = (
             error.detail
@@ -74,26 +67,33 @@ def _simulate(campaign: Campaign, sheet: Sheet) -> Finding:
     return replace(found, cost=cost)
 
 
-def _time(campaign: Campaign, points: Sequence[Point]) -> Cost:
-    solve = _load(campaign)
+def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> Cost:
     began, count, shape = time.monotonic(), 0, None
-    for frames in solve(points):
-        shape = checked(frames[0], shape, count).shape
-        count += 1
+    with closing(solve(points)) as steps:
+        for frames in steps:
+            shape = checked(frames[0], shape, count).shape
+            count += 1
     if not shape or (count < 2 and campaign.problem.kind != "steady"):
         fix = 'yield the state at 2 times or more, or once with problem.kind = "steady"'
         raise solvers.SimulationError("shape", f"the solver yielded {count} frames; {fix}")
     return project(campaign, (time.monotonic() - began) / len(points), count, shape)
 
 
-def main(path: str) -> None:
+def main(path: str, scratch: str) -> None:
     follow_parent()
     faulthandler.enable()
     directory = CampaignDirectory(path)
-    sheet = Sheet(directory.path, "solvers", 0)
-    sheet.judge("imports", lambda: _import(directory.campaign))
+    campaign, sheet = directory.campaign, Sheet(directory.path, "solvers", 0)
+    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
+    load = cache(partial(solvers.load_solver, campaign, device=device, scratch=Path(scratch)))
+
+    def imports() -> str:
+        load()
+        return f"with {sys.executable}"
+
+    sheet.judge("imports", imports)
     if not sheet.lacks("imports"):
-        sheet.judge("simulation", lambda: _simulate(directory.campaign, sheet))
+        sheet.judge("simulation", lambda: _simulate(campaign, load(), sheet))
 
 
 if __name__ == "__main__":

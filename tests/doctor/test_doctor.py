@@ -15,7 +15,7 @@ from tests.tools.waiting import until
 UNSTEERED = {"sampler.method": "uniform"}
 OWN = {**UNSTEERED, "space.speed": [1, 2]}
 NO_TRAINER = {"cluster.trainer.setup": ["echo no licence left", "false"]}
-STUCK = {**UNSTEERED, "cluster.setup": ["touch began", "sleep 600"]}
+STUCK = {**UNSTEERED, "cluster.setup": ["sleep 600"]}
 
 
 def doctor(run, *words):
@@ -123,7 +123,8 @@ def test_the_time_out_ends_jobs_that_hang(campaign):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_job_and_no_file(campaign, number):
-    run = campaign(STUCK)
+    solver = "import time\ndef simulate(point): open('began', 'w'); time.sleep(600); yield"
+    run = campaign(OWN | NO_TRAINER | {"cluster.setup": ["export TMPDIR=$PWD"]}, solver=solver)
     with subprocess.Popen(
         [Path(sys.executable).with_name("ogas"), "doctor", run.file],
         cwd=run.folder,
@@ -134,7 +135,9 @@ def test_an_interrupt_leaves_no_job_and_no_file(campaign, number):
         command.send_signal(number)
     assert command.returncode == 130
     until(lambda: not run.processes())
-    assert {path.name for path in run.folder.iterdir()} == {"began", "campaign.toml"}
+    assert {path.name for path in run.folder.iterdir()} - {"__pycache__"} == {
+        "began", "campaign.toml", "solver.py",
+    }  # fmt: skip
 
 
 def test_the_projection_bills_every_role_while_the_solvers_work():
