@@ -31,6 +31,7 @@ from ogas_hpc.processes import follow_parent
 from ogas_hpc.solvers import SimulationError
 from ogas_hpc.solvers.errors import malformed
 from ogas_hpc.solvers.frames import checked, in_order
+from ogas_hpc.solvers.replay import Replay
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.transport import Fenced, FrameSender, Stream, TransportError
 
@@ -55,7 +56,9 @@ class Simulator:
         self._problem = solvers.describe(campaign)
         device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
         self._solver = cache(partial(solvers.load_solver, campaign, device=device, scratch=scratch))
-        self._solver(held_out=False)
+        self._replay = Replay(directory, self._problem.space)
+        if not campaign.replay_only:
+            self._solver(held_out=False)
         self._sender: FrameSender | None = None
         self._route: object = None
         self._shape: Shape | None = None
@@ -88,9 +91,10 @@ class Simulator:
 
     def _solve(self, order: Order) -> Generator[Sequence[Frame], None, None]:
         points = [self._problem.space.point(each.unit) for each in order.assignments]
-        solve = self._solver(held_out=order.assignments[0].attempt.purpose != TRAINING)
-        with self._clocked(order):
-            steps = solve(points)
+        if not (steps := self._replay.steps(order.assignments[0])):
+            solve = self._solver(held_out=order.assignments[0].attempt.purpose != TRAINING)
+            with self._clocked(order):
+                steps = solve(points)
         try:
             while True:
                 with self._clocked(order):

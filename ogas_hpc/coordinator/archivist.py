@@ -5,13 +5,16 @@ checkpoint counts it. So a rollback only ever cuts rows from the end.
 """
 
 import logging
+import math
 import time
 from collections import deque
+
+from msgspec.structs import replace
 
 from ogas_hpc.coordinator.background import Background
 from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
-from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter
+from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
 from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
 from ogas_hpc.store.simulations import read_log
@@ -81,6 +84,11 @@ class Archivist:
         self._store_validation()
 
     def _commit(self) -> None:
+        if not self._writer.problem.fields:  # A user's solver names them with its first frame.
+            journal = self._directory.journal()
+            self._writer.problem = replace(
+                self._problem, fields=journal.fields, units=journal.units
+            )
         self._writer.commit()
         self._spool.discard(self._settled)
 
@@ -90,10 +98,12 @@ class Archivist:
                 log.error("simulation %d is not archived: its frames are missing", record.id)
                 return
             time.sleep(1)
+        shape, blocks = found
+        start, end = (math.nan if t is None else t for t in (record.start_time, record.end_time))
+        times = (start, (end - start) / (shape[0] - 1)) if shape[0] > 1 else (end, math.nan)
+        row = Row(record.id, record.source, self._problem.space.point(record.unit), *times)
         try:
-            self._writer.add(
-                record.id, record.source, self._problem.space.point(record.unit), *found
-            )
+            self._writer.add(row, shape, blocks)
         except DamagedError as error:
             log.error("simulation %d is not archived: %s: %s", record.id, error.path, error.cause)
 
@@ -101,12 +111,14 @@ class Archivist:
         held = self._validation
         if not (held and held.on_disk and self._writer.simulations):
             return
-        writer = ArchiveWriter(self._writer.path / VALIDATION, self._problem)
+        writer = ArchiveWriter(self._writer.path / VALIDATION, self._writer.problem)
         if len(stored := set(writer.simulations)) < held.ledger.done:
             for each in held.store.trajectories(held.ledger.budget):
                 if each.simulation not in stored:
                     point = self._problem.space.point(each.unit)
-                    writer.add(each.simulation, VALIDATION, point, each.frames.shape, [each.frames])
+                    writer.add(
+                        Row(each.simulation, VALIDATION, point), each.frames.shape, [each.frames]
+                    )
             writer.commit()
         if len(writer.simulations) >= held.ledger.done:
             self._validation = None

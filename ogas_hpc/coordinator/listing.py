@@ -128,8 +128,10 @@ def _usable(archive: Archive, problem: Problem, seed: int | None) -> tuple[Array
     """The units and the rows of the archive's simulations in this space, shuffled by `seed`."""
     theirs = archive.problem
     _check_names(problem.space.parameters.keys() ^ theirs.space.parameters.keys(), theirs)
-    if theirs.kind != problem.kind or problem.shape not in (None, theirs.shape):
-        cause = f"the archive is of a {theirs.kind} problem with frames of shape {theirs.shape}"
+    renamed = problem.fields and theirs.fields and set(problem.fields) != set(theirs.fields)
+    if renamed or theirs.kind != problem.kind or problem.shape not in (None, theirs.shape):
+        frames = ", ".join([f"frames of shape {theirs.shape}", *theirs.fields])
+        cause = f"the archive is of a {theirs.kind} problem with {frames}"
         raise CampaignError(cause, "make [problem] agree with it, or name another archive")
     # By number, since the order of rows is that in which simulations happened to end.
     order = np.argsort(archive.columns["simulation"], kind="stable")

@@ -32,7 +32,8 @@ def describe(campaign: Campaign) -> Problem:
     """Check the campaign's problem and return its record. No user's file is read."""
     settings = campaign.problem
     _refuse_misplaced_keys(campaign)
-    problem = _users(campaign) if is_users(campaign) else pdes.describe_built_in(campaign)
+    own = is_users(campaign) or campaign.replay_only
+    problem = _users(campaign) if own else pdes.describe_built_in(campaign)
     if settings.conditioning is None:
         return problem
     for name in settings.conditioning:
@@ -123,7 +124,7 @@ _UNUSED = f'its commands, case and output are for problem.solver = "{PROGRAM}"'
 
 def _users(campaign: Campaign) -> Problem:
     settings = campaign.problem
-    if not campaign.parameters:
+    if not (campaign.parameters or campaign.replay_only):
         raise CampaignError(
             "your solver has no parameters to vary",
             "add a [space] table, with lines such as viscosity = [0.003, 0.008]",
@@ -131,7 +132,7 @@ def _users(campaign: Campaign) -> Problem:
         )
     file, function = split_reference(settings.solver)
     return Problem(
-        name=PROGRAM if settings.solver == PROGRAM else f"{file.name}:{function}",
+        name=f"{file.name}:{function}" if is_reference(settings.solver) else settings.solver,
         space=Space(campaign.parameters),
         conditioning=tuple(campaign.parameters),
         kind=settings.kind,

@@ -1,16 +1,17 @@
 """Archives: whole trajectories and their points, as one Zarr group that xarray opens."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64
 
-from ogas_hpc.domain import Array, CampaignError, Choice, Point, Problem, Real
+from ogas_hpc.domain import Array, CampaignError, Choice, Point, Problem, Real, Shape
 from ogas_hpc.store.damage import DamagedError, reading
 from ogas_hpc.store.files import sync, write_atomically
 from ogas_hpc.store.layout import METADATA, group_attributes, group_metadata
@@ -20,6 +21,7 @@ VERSION = 1
 ARCHIVE = "archive.zarr"
 """A campaign's own archive, in its directory."""
 POINT = "point."
+_COLUMNS = ("simulation", "length", "source", "start_time", "interval")
 _COLUMN_VALUES, _COLUMN_ROWS = 1 << 20, 1 << 16
 """The most in a chunk of a column."""
 _STYLE: dict[str, Any] = {
@@ -27,6 +29,16 @@ _STYLE: dict[str, Any] = {
     "config": {"write_empty_chunks": True},
     "zarr_format": 3,
 }
+
+
+class Row(NamedTuple):
+    """What is known of a trajectory, besides its frames."""
+
+    simulation: int
+    source: str
+    point: Point
+    start_time: float = math.nan
+    interval: float = math.nan
 
 
 def is_archive(path: Path) -> bool:
@@ -78,33 +90,27 @@ class ArchiveWriter:
     """An archive's one writer. A kill at any moment loses only what was not committed."""
 
     def __init__(self, path: Path, problem: Problem) -> None:
-        self.path, self._problem = path, problem
+        self.path, self.problem = path, problem
         self._columns: dict[str, list[Any]] = {name: [] for name in _column_names(problem)}
         self._tiles: Tiles | None = None
         if (path / METADATA).exists():
             archive = Archive(path)
-            self._tiles = archive.tiles
+            self._tiles, self.problem = archive.tiles, archive.problem
             self._columns = {name: list(values) for name, values in archive.columns.items()}
         self.simulations, self._lengths = self._columns["simulation"], self._columns["length"]
         self._committed = len(self._lengths)
 
-    def add(
-        self,
-        simulation: int,
-        source: str,
-        point: Point,
-        shape: tuple[int, ...],
-        blocks: Iterable[Array],
-    ) -> None:
+    def add(self, row: Row, shape: Shape, blocks: Iterable[Array]) -> None:
         """Add a trajectory of about `shape`, (time, channels, *grid). An error adds nothing."""
         self._tiles = self._tiles or Tiles.fitting(self.path / "frames", shape[1:], shape[0])
-        row = [simulation, self._tiles.write(self._lengths, blocks), source]
-        for name, kind in self._problem.space.parameters.items():
+        length, point = self._tiles.write(self._lengths, blocks), row.point
+        values: list[Any] = [row.simulation, length, row.source, row.start_time, row.interval]
+        for name, kind in self.problem.space.parameters.items():
             if isinstance(kind, Choice):  # A column has one type, so mixed options become text.
-                row.append(np.array(kind.options)[kind.options.index(point[name])])
+                values.append(np.array(kind.options)[kind.options.index(point[name])])
             else:
-                row.append(np.array(point[name], float if isinstance(kind, Real) else np.int64))
-        for column, value in zip(self._columns.values(), row, strict=True):
+                values.append(np.array(point[name], float if isinstance(kind, Real) else np.int64))
+        for column, value in zip(self._columns.values(), values, strict=True):
             column.append(value)
 
     def commit(self) -> None:
@@ -135,7 +141,7 @@ class ArchiveWriter:
     def _files(self, tiles: Tiles) -> dict[str, bytes]:
         """What has changed. The group's own file is last: it alone says how many rows count."""
         store: dict[str, Any] = {}
-        problem = msgspec.structs.replace(self._problem, shape=tiles.shape)
+        problem = msgspec.structs.replace(self.problem, shape=tiles.shape)
         columns = {name: _as_array(values) for name, values in self._columns.items()}
         for name, values in columns.items():
             dimensions = ["simulation", f"{name}.index"][: values.ndim]
@@ -180,7 +186,7 @@ def _column(parameter: str) -> str:
 
 
 def _column_names(problem: Problem) -> list[str]:
-    return ["simulation", "length", "source", *map(_column, problem.space.parameters)]
+    return [*_COLUMNS, *map(_column, problem.space.parameters)]
 
 
 def _as_array(values: list[Any]) -> Array:

@@ -15,6 +15,8 @@ from ogas_hpc.domain import Array, CampaignError, Point, Shape
 from ogas_hpc.store.archive import POINT
 
 _BLOCK = 32 << 20
+_TIMES = ("dimensions/time", "time", "times", "t")
+_UNEVEN = 0.1
 _LETTERS = {
     "s": ("simulation", "sample", "run", "trajectory", "member", "case", "batch"),
     "t": ("time", "t", "step", "frame"),
@@ -76,6 +78,8 @@ class Runs:
         walls = group.get("boundary_conditions", {}) if well else {}
         kinds = {_texts(wall.attrs["bc_type"])[0].lower() for wall in walls.values()}
         self.periodic = kinds == {"periodic"}
+        self.times = self._times(group)
+        """Each simulation's first time and interval, or NaN."""
         names = choices.parameters or (_well_parameters(group) if well else _parameters(group))
         columns = {_short(name): self._column(group, name, well) for name in names}
         self.points: list[Point] = [
@@ -97,6 +101,23 @@ class Runs:
             cause = f"the fields differ in size along the axis {letter}: {sizes}"
             raise CampaignError(cause, "name fields of one shape, with --field")
         return max(sizes.values())
+
+    def _times(self, group: Any) -> list[list[float]]:
+        known = np.full((self.count, 2), np.nan)
+        named = (group[name] for name in _TIMES if name in group)
+        fitting = ((self.length,), (self.count, self.length))
+        axis = next((each for each in named if getattr(each, "shape", ()) in fitting), None)
+        if "start_time" in group and "interval" in group:  # One of our own archives.
+            known[:, 0], known[:, 1] = group["start_time"][()], group["interval"][()]
+        elif axis is not None and axis.dtype.kind in "iuf" and not self.steady:
+            times = np.asarray(axis[()], float)
+            steps = np.diff(times)
+            if (abs(steps - steps[..., :1]) > _UNEVEN * abs(steps[..., :1])).any():
+                cause = "its frames are unevenly spaced in time, and a surrogate takes even steps"
+                raise CampaignError(cause, "interpolate them to even times first")
+            known[:, 0] = times[..., 0]
+            known[:, 1] = np.ma.masked_invalid(steps).mean(axis=-1)
+        return list(known.tolist())
 
     def _column(self, group: Any, name: str, well: bool) -> list[Any]:
         path = f"scalars/{name}" if well else name

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Point, Problem, Real, Space
-from ogas_hpc.store.archive import ArchiveWriter
+from ogas_hpc.store.archive import ArchiveWriter, Row
 from ogas_hpc.store.directory import VALIDATION
 from ogas_hpc.store.files import partial_name, publish
 from ogas_hpc.store.foreign import Choices, files_in, open_runs
@@ -110,8 +110,8 @@ def _copy(file: Path, choices: Choices, writer: ArchiveWriter) -> str:
         for row, point in enumerate(runs.points):
             blocks = _unpadded(runs.blocks(row), fewest=1 if runs.steady else 2)
             try:
-                shape = (runs.length, *runs.shape)
-                writer.add(len(writer.simulations), "import", point, shape, blocks)
+                known = Row(len(writer.simulations), "import", point, *runs.times[row])
+                writer.add(known, (runs.length, *runs.shape), blocks)
                 outcomes["imported"] += 1
             except _Unusable as reason:
                 outcomes[f"left out ({reason})"] += 1

@@ -21,6 +21,7 @@ from ogas_hpc.store.simulations import SimulationLog
 from tests.tools.waiting import until
 
 JOBS = Path(__file__).parents[2] / "jobs"
+SELF_CONTAINED = sorted(file for file in JOBS.rglob("*.toml") if file.stem != "retrain")
 SUBMIT = [sys.executable, "-c", "from ogas_hpc.cli import ogas_submit; ogas_submit()"]
 
 
@@ -49,7 +50,7 @@ def refusing_slurm(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
 
 
-@pytest.mark.parametrize("file", sorted(JOBS.rglob("*.toml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", SELF_CONTAINED, ids=lambda file: file.stem)
 def test_shipped_campaign_passes_a_dry_run_without_slurm(run, file, project, monkeypatch):
     monkeypatch.setenv("PATH", "")
     # With set-up lines, a solver's programs are not looked for until they run.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ogas_hpc.domain import Choice, Integer, Problem, Real, Space
-from ogas_hpc.store.archive import Archive, ArchiveWriter
+from ogas_hpc.store.archive import Archive, ArchiveWriter, Row
 
 SPACE = Space(
     {
@@ -28,7 +28,7 @@ def frames(number, length, shape=(2, 4)):
 def add(writer, number, length, shape=(2, 4)):
     whole = frames(number, length, shape)
     blocks = [whole[start : start + 3] for start in range(0, length, 3)]
-    writer.add(number, "uniform", SPACE.point(unit(number)), whole.shape, blocks)
+    writer.add(Row(number, "uniform", SPACE.point(unit(number)), 1.0, 0.5), whole.shape, blocks)
 
 
 def write(path, lengths, shape=(2, 4), first=0):

@@ -10,7 +10,7 @@ import xarray
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store import archive as module
 from ogas_hpc.store import tiles
-from ogas_hpc.store.archive import Archive, ArchiveWriter, find_archive
+from ogas_hpc.store.archive import Archive, ArchiveWriter, Row, find_archive
 from ogas_hpc.store.damage import DamagedError
 from tests.data import samples
 from tests.data.samples import PROBLEM, SPACE, add, assert_holds, write
@@ -40,6 +40,7 @@ def test_version_1_opens_whole_here_and_in_xarray():
     assert dataset["frames"].dims == ("simulation", "time", "channel", "x")
     assert dataset["frames"].sel(simulation=2, channel="v")[1, 0] == 2012
     assert dataset["point.scheme"].values.tolist() == ["weno", "weno", "weno"]
+    assert dataset["interval"].values.tolist() == [0.5] * 3
     assert dataset["point.length"].values.tolist() == [7, 5, 2]
 
 
@@ -83,7 +84,7 @@ def test_a_kill_between_any_two_files_of_a_commit_leaves_the_earlier_archive(pat
 
 def test_files_stay_few(path):
     write(path, [2] * 2100)
-    assert sum(file.is_file() for file in path.rglob("*")) == 21
+    assert sum(file.is_file() for file in path.rglob("*")) == 25
     np.testing.assert_array_equal(next(Archive(path).blocks(2099)), samples.frames(2099, 2))
 
 
@@ -91,7 +92,7 @@ def test_a_long_trajectory_is_written_and_read_in_little_memory(path):
     frame, point = np.ones((1, 2, 2**15), np.float32), SPACE.point(samples.unit(0))
     writer = ArchiveWriter(path, PROBLEM)
     tracemalloc.start()
-    writer.add(0, "uniform", point, (160, 2, 2**15), (frame * t for t in range(160)))
+    writer.add(Row(0, "uniform", point), (160, 2, 2**15), (frame * t for t in range(160)))
     written = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     writer.commit()

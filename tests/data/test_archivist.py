@@ -105,10 +105,10 @@ def test_a_resume_catches_up_with_its_checkpoint_and_forgets_what_came_later(dir
 def test_a_full_disk_loses_nothing(directory, monkeypatch):
     first, add = Incarnation(directory), ArchiveWriter.add
 
-    def refusing(writer, simulation, *rest):
-        if simulation == 1:
+    def refusing(writer, row, *rest):
+        if row.simulation == 1:
             raise OSError("no space left")
-        add(writer, simulation, *rest)
+        add(writer, row, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(ArchiveWriter, "add", refusing)

@@ -41,6 +41,7 @@ def test_the_well_needs_no_options_and_keeps_its_split(tmp_path, bring, monkeypa
     assert problem.fields[:5] == ("density", "depth", "forcing", "velocity[0]", "velocity[1]")
     assert (problem.shape, problem.periodic, problem.kind) == ((9, 6, 4), True, "transient")
     assert problem.space.parameters == {"cooling": Real(0.1, 0.3), "mach": Real(1, 2)}
+    assert (archive.columns["start_time"][3], archive.columns["interval"][3]) == (2, 0.25)
     assert archive.point(3) == {"cooling": 0.2, "mach": 2}
     np.testing.assert_array_equal([f for _, f in contents(archive.path)], np.concatenate(truth))
     np.testing.assert_array_equal([f for _, f in contents(archive.path / "validation")], spare)
@@ -79,6 +80,11 @@ def test_padding_is_dropped_and_diverged_runs_are_left_out(tmp_path, bring, caps
     assert "2 imported, 2 left out (not finite)" in capsys.readouterr().out
     assert archive.lengths == [3, 5]
     np.testing.assert_array_equal(contents(archive.path)[1][1][:, 0], u[3])
+
+
+def test_uneven_times_are_refused(tmp_path, bring):
+    with pytest.raises(CampaignError, match="unevenly spaced"):
+        bring(write_hdf5(tmp_path / "a.h5", u=np.ones((3, 4)), t=[0, 1, 3]), axes="tx")
 
 
 def test_runs_without_time_are_steady(tmp_path, bring):

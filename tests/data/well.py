@@ -23,6 +23,7 @@ def write_well(path, cooling):
         file.attrs.update(n_spatial_dims=2, n_trajectories=2, cooling=cooling, gamma=1.4)
         file.attrs["simulation_parameters"] = ["cooling", "gamma"]
         file.create_group("dimensions").attrs["spatial_dims"] = ["x", "y"]
+        file["dimensions/time"] = np.float32([2, 2.25, 2.5, 2.75, 3])
         for axis in "xy":
             file.create_group(f"boundary_conditions/{axis}").attrs["bc_type"] = "PERIODIC"
         put("scalars", "cooling", np.float32(cooling), samples=False, times=False)
