@@ -30,8 +30,8 @@ class Frame:
         if isinstance(self.values, Mapping):
             object.__setattr__(self, "fields", tuple(map(str, self.values)))
             object.__setattr__(self, "values", list(self.values.values()))
-        if unknown := set(self.units) - set(self.fields):
-            raise ValueError(f"units are given for {sorted(unknown)}, which are not fields")
+        if unknown := [name for name in self.units if name not in self.fields]:
+            raise ValueError(f"units are given for {unknown}, which are not fields")
         if (self.start is None) != (self.grid is None):
             raise ValueError("a part of a frame needs both `start` and `grid`")
 

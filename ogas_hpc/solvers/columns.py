@@ -13,7 +13,7 @@ _LATEST_HEADER = 200
 
 
 def read_columns(file: Path, needed: Sequence[str], wanted: Sequence[str]) -> dict[str, Array]:
-    """The header is the last line before the numbers to name all `needed`, and some `wanted`."""
+    """The header is the last line that names all `needed` columns and most of those `wanted`."""
     lines = file.read_text("utf-8-sig", errors="replace").splitlines()
     names = [*needed, *wanted]
     headers = [
@@ -25,7 +25,8 @@ def read_columns(file: Path, needed: Sequence[str], wanted: Sequence[str]) -> di
         raise ValueError(f"no line of this UTF-8 text names the columns {', '.join(names)}")
     _, at, separator, columns = max(headers, key=lambda header: header[:2])
     header = next(cells for _, each, cells in _splittings([lines[at]]) if each == separator)
-    rows = [line for line in lines[at + 1 :] if line.strip(f'{separator} \t"\x1a')[:1] not in "#"]
+    blank = f'{separator} \t"\x1a'  # A comment has a space after its #, unlike #DIV/0!
+    rows = [line for line in lines[at + 1 :] if line.strip(blank)[:2] not in ("", "#", "# ")]
     text = "\n".join(rows).replace("D", "e").replace("d", "e")  # Fortran's exponents.
     if separator != "," and "." not in text:
         text = text.replace(",", ".")

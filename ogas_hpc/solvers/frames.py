@@ -12,6 +12,7 @@ from ogas_hpc.domain import Array, Point, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError, malformed
 
+_STRIP = 32
 _UNEVEN = 0.1
 """The share by which the time between two frames may differ from that between the first two."""
 
@@ -32,11 +33,21 @@ def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
     if shape and values.shape != shape:
         detail = f"frame {number} has shape {values.shape}, and others {shape}"
         raise SimulationError("shape", detail)
-    with np.errstate(over="ignore"):
-        frame = np.ascontiguousarray(values, np.float32)
-    if not np.isfinite(frame).all():
+    if values.dtype != np.float32 or not values.flags.c_contiguous:
+        values = _converted(values)
+    if not np.isfinite(values).all():
         raise SimulationError("diverged", f"frame {number} is not finite")
-    return frame
+    return values
+
+
+def _converted(values: Array) -> Array:
+    """Fortran's order is turned in strips that fit the cache, which halves the time."""
+    result, size = np.empty(values.shape, np.float32), values.shape[-1]
+    width = _STRIP if values.ndim > 2 and values.strides[-1] > values.strides[-2] else size
+    with np.errstate(over="ignore"):
+        for at in range(0, size, width):
+            result[..., at : at + width] = values[..., at : at + width]
+    return result
 
 
 def in_order(frame: Frame, fields: tuple[str, ...]) -> Array:
@@ -61,7 +72,8 @@ def tidied(yielded: Iterable[Any], units: Mapping[str, str]) -> Iterator[Frame]:
             fix = 'start the ranks with problem.python, as in "mpiexec -n 4 python"'
             raise malformed(f"frame {number} is only a part of its grid", fix)
         shape, fields = values.shape, tuple(frame.fields) if fields is None else fields
-        values = in_order(Frame(values, fields=frame.fields), fields)
+        if tuple(frame.fields) != fields:
+            values = in_order(replace(frame, values=values), fields)
         known = {name: units[name] for name in fields if name in units}
         time = None if frame.time is None else float(frame.time)
         yield Frame(values, time, fields, {**frame.units, **known})

@@ -17,6 +17,7 @@ import traceback
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ def _beside(name: str) -> Any:
 class _Client:
     def __init__(self) -> None:
         self.wire = _beside("solvers/wire.py")
+        self._pending: list[Any] = []
+        self._held, self._flushed = 0, 0.0
         self._connection = socket.socket(socket.AF_UNIX)
         self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection.connect(f"\0{os.environ[self.wire.ADDRESS]}")
@@ -56,7 +59,12 @@ class _Client:
         header = self.wire.HEADER.pack(
             kind, len(words), *numbers, math.nan if time is None else time
         )
-        self._connection.sendall(header + words)
+        self._pending.append(header + words)
+        due = self._held >= self.wire.BATCH or monotonic() - self._flushed > self.wire.LINGER
+        if kind != self.wire.PART and (kind != self.wire.FRAME or due):
+            for piece in self._pending:
+                self._connection.sendall(piece)
+            self._pending, self._held, self._flushed = [], 0, monotonic()
 
     def answer(self) -> bytes:
         (length,) = self.wire.LENGTH.unpack(self.wire.fill(self._connection, bytearray(8)))
@@ -67,12 +75,13 @@ class _Client:
         if len(names) != len(frame.values):
             raise ValueError(f"a frame has {len(frame.values)} channels, and the names {names}")
         for at, name in enumerate(names):
-            values = np.asarray(frame.values[at]).astype("f4", "C", "same_kind", copy=False)
+            values = np.asarray(frame.values[at]).astype("f4", "C", "same_kind")
             start, grid = ((), values.shape) if frame.grid is None else (frame.start, frame.grid)
             sizes = [n for each in (values.shape, start, grid) for n in [*each, 0, 0, 0][:3]]
             text = f"{name}\t{frame.units.get(name, '')}"
             self.say(self.wire.PART, text, sizes=[values.ndim, 0, 0, *sizes])
-            self._connection.sendall(values.reshape(-1).data)
+            self._pending.append(values.reshape(-1).data)
+            self._held += values.nbytes
         self.say(self.wire.FRAME, time=frame.time)
 
 

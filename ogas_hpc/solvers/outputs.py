@@ -13,7 +13,7 @@ from ogas_hpc.solvers.errors import malformed
 from ogas_hpc.solvers.readers import Reader
 
 _NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
-_MARK = re.compile(r"\*|\{time\}")
+NUMBERED = re.compile(r"\*|\{time\}")
 _SOONEST, _LATEST = 0.02, 1.0
 _Stamp: TypeAlias = tuple[int, int]
 
@@ -66,7 +66,7 @@ class Outputs:
         )
 
     def _all(self, pattern: str) -> Iterator[tuple[float, Path]]:
-        pieces = _MARK.split(pattern)
+        pieces = NUMBERED.split(pattern)
         expression = re.compile(_NUMBER.join(map(re.escape, pieces)))
         for name in glob.iglob("*".join(map(glob.escape, pieces)), root_dir=self._folder):  # noqa: PTH207
             if match := expression.fullmatch(name):
@@ -82,7 +82,7 @@ class Outputs:
         self._reached = number
         self._read |= {file: _stamp(file) for file in files}
         fields = self._reader.read(files)
-        if self._steady or _MARK.search(self._patterns[0]):
+        if self._steady or NUMBERED.search(self._patterns[0]):
             yield Frame(fields, number if "{time}" in self._patterns[0] else None)
         else:  # One file holds all times, along its first axis.
             for values in zip(*fields.values(), strict=True):

@@ -9,12 +9,14 @@ from contextlib import closing
 from pathlib import Path
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.base import suggest
 from ogas_hpc.domain import CampaignError, Point
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers import guest
 from ogas_hpc.solvers.case import Case, filled, folder_of, values_of, words_of
 from ogas_hpc.solvers.commands import Commands
-from ogas_hpc.solvers.outputs import Outputs
+from ogas_hpc.solvers.errors import SimulationError
+from ogas_hpc.solvers.outputs import NUMBERED, Outputs
 from ogas_hpc.solvers.readers import format_of
 from ogas_hpc.solvers.receiver import Receiver
 from ogas_hpc.solvers.surroundings import own_mpi
@@ -25,7 +27,12 @@ CASE = "case"
 
 def new_scratch(campaign: Campaign) -> tempfile.TemporaryDirectory[str]:
     root = campaign.program.scratch and os.path.expandvars(campaign.program.scratch)
-    return tempfile.TemporaryDirectory(prefix="ogas-", dir=root, ignore_cleanup_errors=True)
+    try:
+        return tempfile.TemporaryDirectory(prefix="ogas-", dir=root, ignore_cleanup_errors=True)
+    except OSError as error:
+        cause = f"no folder can be made in {root or '$TMPDIR'}: {error.strerror}"
+        fix = "name a folder that the solvers' nodes can write to"
+        raise CampaignError(cause, fix, key="program.scratch") from None
 
 
 class Program:
@@ -50,7 +57,10 @@ class Program:
                 ]
             else:
                 folder = scratch / CASE
-                chain = self._case.write(folder, point)
+                try:
+                    chain = self._case.write(folder, point)
+                except OSError as error:  # The node's fault, such as a full disk.
+                    raise SimulationError("lost", f"its case cannot be written: {error}") from error
             source: Outputs | Receiver
             if settings.output:
                 source = Outputs(settings, folder, campaign.problem.kind == "steady")
@@ -65,7 +75,15 @@ def check_program(campaign: Campaign) -> None:
     """What can be known of `[program]` without running it."""
     settings = campaign.program
     for pattern in settings.output:
-        format_of(pattern)
+        kind, first = format_of(pattern), "".join(settings.coordinates[:1]).lower()
+        has_times = kind in ("npy", "npz", "hdf5") or (kind == "csv" and first in ("t", "time"))
+        if campaign.problem.kind == "transient" and not (has_times or NUMBERED.search(pattern)):
+            fix = 'put * or {time} in it, list a time column first, or set problem.kind = "steady"'
+            raise CampaignError(f"{pattern} is one frame", fix, key="program.output")
+    for name in campaign.problem.units if settings.fields else ():
+        if name not in settings.fields:
+            cause = f'"{name}" is not in program.fields'
+            raise CampaignError(cause, suggest(name, settings.fields), key="problem.units")
     try:
         Case(campaign).check()
     except OSError as error:
@@ -75,12 +93,13 @@ def check_program(campaign: Campaign) -> None:
 
 
 def check_commands(campaign: Campaign) -> None:
-    """Look for the commands, if the solvers will run here and with this PATH."""
+    """Look for the scratch and the commands, if the solvers will run here and with this PATH."""
     resources, python = campaign.cluster.resources("solvers"), campaign.problem.python
     if campaign.cluster.scheduler != "local" or resources.modules or resources.setup:
         return
     if resources.container or "PATH" in campaign.program.environment:
         return
+    new_scratch(campaign).cleanup()
     key, values = "problem.python" if python else "program.commands", values_of(campaign, {})
     for index, command in enumerate([python] if python else campaign.program.commands):
         name = filled(words_of(command)[0], values)

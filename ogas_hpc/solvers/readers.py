@@ -28,7 +28,8 @@ _Fields: TypeAlias = dict[str, Callable[[int | None], Array]]
 def format_of(pattern: str) -> str:
     """Refuse a format that is unknown, or whose library is missing."""
     suffix = Path(pattern).suffix.lower()
-    if (name := _FORMATS.get(suffix)) is None:
+    in_time_folder = Path(pattern).parent.name == "{time}"  # As in 0.5/alpha.water
+    if (name := _FORMATS.get(suffix, "openfoam" if in_time_folder else None)) is None:
         fix = f"use one of {' '.join(filter(None, _FORMATS))}, or an OpenFOAM field"
         raise CampaignError(f"no reader knows {suffix} files", fix, key="program.output")
     if name in _LIBRARIES and not importlib.util.find_spec(_LIBRARIES[name]):

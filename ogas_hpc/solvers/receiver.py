@@ -90,7 +90,7 @@ class Receiver:
         kind, length, *numbers, time = wire.HEADER.unpack(header)
         if not 0 <= length <= _LONGEST_TEXT:
             raise _foreign()
-        text = wire.fill(connection, bytearray(length)).decode(errors="replace")
+        text = wire.fill(connection, bytearray(length)).decode(errors="replace").rstrip("\0")
         match kind:
             case wire.PART:
                 part = _part(connection, text, *numbers)

@@ -11,8 +11,8 @@ VERSION = 1
 ADDRESS = "OGAS_SOCKET"
 """The variable that names the worker's socket, in Linux's abstract namespace."""
 HEADER = struct.Struct("=14qd")
-"""Kind, length of the text that follows, axes, whether in Fortran's order, ghost layers,
-shape[3], start[3], grid[3], time."""
+"""Kind, length of the text that follows with its padding of nulls, axes, whether in Fortran's
+order, ghost layers, shape[3], start[3], grid[3], time."""
 LENGTH = struct.Struct("=q")
 """Comes before an answer."""
 
@@ -24,6 +24,9 @@ FRAME = 5  # This rank has sent all its parts of a frame.
 CLOSE = 6
 POINT = 7  # The answer is the whole point, as JSON.
 FAILED = 8  # The text is a traceback.
+
+BATCH, LINGER = 2**20, 0.1
+"""Whole messages are held back up to these bytes and seconds: waking the worker is costly."""
 
 UNNAMED = "#"
 """Starts the name of a channel that has only a number."""

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { VERSION = 1, OPEN = 1, NUMBERS, TEXT, PART, FRAME, CLOSE };
@@ -22,9 +22,20 @@ typedef struct {
     double time;
 } Header;
 
+/* Quick frames leave together, since waking the worker costs more than a frame does. */
+static const size_t BATCH = 1 << 20;
+static const double LINGER = 0.1;
+
 static int worker = -1;
-static float *converted;
-static size_t room;
+static char *pending;
+static size_t held, room;
+static double flushed;
+
+static double now(void) {
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    return (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+}
 
 static void fail(const char *cause) {
     fprintf(stderr, "ogas: %s\n", cause);
@@ -38,25 +49,28 @@ static Header header(int kind) {
     return result;
 }
 
-static void say(Header head, const char *text, const void *data, size_t bytes) {
-    struct iovec pieces[3] = {
-        {&head, sizeof head}, {(void *)text, strlen(text)}, {(void *)data, bytes}};
-    struct msghdr message;
-    memset(&message, 0, sizeof message);
-    message.msg_iov = pieces;
-    message.msg_iovlen = 3;
-    head.length = (int64_t)pieces[1].iov_len;
-    if (worker < 0) fail("call ogas_open first");
-    while (pieces[0].iov_len || pieces[1].iov_len || pieces[2].iov_len) {
-        ssize_t sent = sendmsg(worker, &message, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EINTR) fail("the worker is gone");
-        for (int i = 0; i < 3 && sent > 0; i++) {
-            size_t done = (size_t)sent < pieces[i].iov_len ? (size_t)sent : pieces[i].iov_len;
-            pieces[i].iov_base = (char *)pieces[i].iov_base + done;
-            pieces[i].iov_len -= done;
-            sent -= (ssize_t)done;
-        }
+static void flush(void) {
+    for (size_t done = 0; done < held;) {
+        ssize_t count = send(worker, pending + done, held - done, MSG_NOSIGNAL);
+        if (count < 0 && errno != EINTR) fail("the worker is gone");
+        if (count > 0) done += (size_t)count;
     }
+    held = 0;
+    flushed = now();
+}
+
+/* Add a message to those pending, and return the place for its floats. */
+static float *say(Header head, const char *text, size_t floats) {
+    const size_t begin = held, length = (strlen(text) + 7) / 8 * 8; /* Keeps floats aligned. */
+    if (worker < 0) fail("call ogas_open first");
+    held += sizeof head + length + floats * sizeof(float);
+    if (held > room && !(pending = (char *)realloc(pending, room = held + BATCH)))
+        fail("out of memory");
+    head.length = (int64_t)length;
+    memcpy(pending + begin, &head, sizeof head);
+    memset(pending + begin + sizeof head, 0, length);
+    memcpy(pending + begin + sizeof head, text, strlen(text));
+    return (float *)(void *)(pending + begin + sizeof head + length);
 }
 
 static void hear(void *target, size_t bytes) {
@@ -72,7 +86,8 @@ static size_t ask(int kind, const char *name, void *answer, int size) {
     Header head = header(kind);
     int64_t bytes;
     head.shape[0] = size;
-    say(head, name, NULL, 0);
+    say(head, name, 0);
+    flush();
     hear(&bytes, sizeof bytes);
     hear(answer, (size_t)bytes);
     return (size_t)bytes;
@@ -83,6 +98,7 @@ static void put(const char *field, const double *doubles, const float *floats, i
                 int axes, const int *shape, const int *start, const int *grid, int ghosts) {
     Header head = header(PART);
     size_t cells = 1;
+    float *out;
     if (axes < 1 || axes > 3) fail("a field has 1 to 3 axes");
     head.axes = axes;
     head.fortran = fortran;
@@ -94,17 +110,16 @@ static void put(const char *field, const double *doubles, const float *floats, i
         head.grid[i] = grid[i];
         cells *= (size_t)shape[i] + 2 * (size_t)ghosts;
     }
+    out = say(head, field, cells);
     if (doubles) {
         size_t i = 0;
-        if (cells > room && !(converted = (float *)realloc(converted, (room = cells) * sizeof(float))))
-            fail("out of memory");
-        /* Blocks of a fixed size are vectorised even at -O2. */
-        for (float *out = converted; i + 8 <= cells; i += 8)
+        for (; i + 8 <= cells; i += 8) /* Blocks of a fixed size are vectorised even at -O2. */
             for (int j = 0; j < 8; j++) out[i + j] = (float)doubles[i + j];
-        for (; i < cells; i++) converted[i] = (float)doubles[i];
-        floats = converted;
+        for (; i < cells; i++) out[i] = (float)doubles[i];
+    } else if (cells) {
+        memcpy(out, floats, cells * sizeof(float));
     }
-    say(head, field, floats, cells * sizeof(float));
+    if (held >= BATCH) flush();
 }
 
 void ogas_open(int rank, int ranks) {
@@ -125,7 +140,8 @@ void ogas_open(int rank, int ranks) {
     head.shape[0] = rank;
     head.shape[1] = ranks;
     head.shape[2] = VERSION;
-    say(head, "", NULL, 0);
+    say(head, "", 0);
+    flush();
 }
 
 double ogas_parameter(const char *name) {
@@ -159,15 +175,17 @@ void ogas_send_part_float(const char *field, const float *values, int axes, cons
 void ogas_end_frame(double time) {
     Header head = header(FRAME);
     head.time = time;
-    say(head, "", NULL, 0);
+    say(head, "", 0);
+    if (now() - flushed > LINGER) flush();
 }
 
 void ogas_close(void) {
-    say(header(CLOSE), "", NULL, 0);
+    say(header(CLOSE), "", 0);
+    flush();
     close(worker);
-    free(converted);
+    free(pending);
     worker = -1;
-    converted = NULL;
+    pending = NULL;
     room = 0;
 }
 

@@ -80,6 +80,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (TABLE.rsplit("\n", 2)[0], "do not fill a rectilinear grid"),
         (TABLE.replace(".", ","), "do not match the 4 columns"),
+        (TABLE + "#DIV/0!,1,2,3", "#DIV/0!"),
         (TABLE.replace("x,y", "a,b"), "names the columns x, y"),
     ],
 )
