@@ -46,7 +46,9 @@ def call(command: Sequence[str], timeout: float) -> str:
         errors="replace",
     )
     if done.returncode:
-        cause = f"{command[0]} failed: {done.stderr.strip() or f'no answer in {timeout:g} s'}"
+        late = done.returncode in (-9, 137)
+        silence = f"no answer in {timeout:g} s" if late else f"exit status {done.returncode}"
+        cause = f"{command[0]} failed: {done.stderr.strip() or silence}"
         raise SchedulerError(cause, "check that Slurm answers on this machine, and try again")
     return done.stdout
 
