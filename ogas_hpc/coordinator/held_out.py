@@ -31,7 +31,7 @@ class HeldOutSet:
         self.ledger = Ledger(name, count, campaign.problem.max_attempts, *self.store.ended())
         self.unit: Callable[[int], Array] | None = None
         """The point of each simulation, once the points are known."""
-        if name == VALIDATION:
+        if name == VALIDATION and not campaign.replay_only:
             seed = campaign.validation.seed
             self.unit = Design(problem.space, seed, "halton", constraint(campaign)).unit
         self.flushing = False

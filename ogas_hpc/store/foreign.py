@@ -1,5 +1,6 @@
 """Runs that other programs stored, in HDF5 or Zarr. They are read a few frames at a time."""
 
+import base64
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -57,7 +58,7 @@ class _Field:
         cuts = {"s": slice(simulation, simulation + 1), "t": slice(times.start, times.stop)}
         at = (cuts[a] if a in cuts and self.size(a) > 1 else slice(None) for a in self.axes)
         order = sorted(range(len(self.axes)), key=lambda i: "stcxyz".index(self.axes[i]))
-        values = np.asarray(self.array[tuple(at)]).transpose(order)
+        values = _decoded(self.array, tuple(at)).transpose(order)
         values = values.reshape(-1, self.size("c"), *map(self.size, "xyz"[: len(grid)]))
         return np.broadcast_to(values, (len(times), self.size("c"), *grid))
 
@@ -73,8 +74,8 @@ class Runs:
         self.steady = self.length == 1
         self.channels = tuple(name for field in self._fields for name in field.channels())
         self.shape = (len(self.channels), *(self._size(a) for a in "xyz" if a in letters))
-        if len(self.channels) == len(labels := _texts(group.get("channel"))):
-            self.channels = tuple(labels)
+        if getattr(labels := group.get("channel"), "shape", ()) == self.shape[:1]:
+            self.channels = tuple(_texts(labels))
         walls = group.get("boundary_conditions", {}) if well else {}
         kinds = {_texts(wall.attrs["bc_type"])[0].lower() for wall in walls.values()}
         self.periodic = kinds == {"periodic"}
@@ -142,7 +143,12 @@ class Runs:
 def open_runs(path: Path, choices: Choices) -> Iterator[Runs]:
     try:
         with _group(path) as group:
-            yield Runs(group, choices)
+            try:
+                runs = Runs(group, choices)
+            except KeyError as error:
+                cause = f"it lacks something that its layout needs: {error}"
+                raise CampaignError(cause, "complete the file, or name another") from error
+            yield runs
     except CampaignError as error:
         error.file = error.file or path
         raise
@@ -185,6 +191,22 @@ def _group(path: Path) -> Iterator[Any]:
         raise CampaignError(f"it cannot be read as HDF5: {error}", "name a whole file") from None
     with file:
         yield file
+
+
+def _decoded(array: Any, at: tuple[slice, ...]) -> Array:
+    """Some of an array, with the packing and the fill value that netCDF and xarray use undone."""
+    try:
+        values, attributes = np.asarray(array[at]), array.attrs
+    except (OSError, ValueError, RuntimeError) as error:
+        raise CampaignError(f"it is damaged: {error}", "restore it from a copy") from error
+    fill = array.fill_value if "_ARRAY_DIMENSIONS" in attributes else attributes.get("_FillValue")
+    if isinstance(fill, str):  # As xarray writes a float in Zarr 3.
+        fill = np.frombuffer(base64.b64decode(fill), "<f8").astype(values.dtype)
+    if fill is not None and not ("_ARRAY_DIMENSIONS" in attributes and fill == 0):
+        values = np.where(values == fill, np.nan, values)
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        values = values * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)
+    return values
 
 
 def _texts(values: Any) -> list[str]:

@@ -63,6 +63,16 @@ def test_xarray_names_say_what_the_axes_are(tmp_path, bring, zarr_format):
     np.testing.assert_array_equal(contents(archive.path)[1][1], np.stack([u, v], 1)[..., 1])
 
 
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("packing", [{}, {"dtype": "i2", "scale_factor": 0.5, "add_offset": 3}])
+@pytest.mark.filterwarnings("ignore")
+def test_packed_values_and_fill_values_are_decoded(tmp_path, bring, zarr_format, packing):
+    u = np.array([[[1.5, 0], [2, 3], [np.nan, np.nan]]])
+    dataset, encoding = xarray.Dataset({"u": (("run", "t", "x"), u)}), {"_FillValue": -99} | packing
+    dataset.to_zarr(tmp_path / "runs.zarr", zarr_format=zarr_format, encoding={"u": encoding})
+    assert contents(bring(tmp_path / "runs.zarr").path)[0][1].tolist() == [[[1.5, 0]], [[2, 3]]]
+
+
 def test_a_file_for_each_run_may_have_its_own_length(tmp_path, bring):
     runs = [RANDOM.random((length, 5, 4, 2), np.float32) for length in (3, 7)]
     files = [
