@@ -17,6 +17,7 @@ from ogas_hpc.domain import Problem, SimulationRecord
 from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
 from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.journal import Journal
 from ogas_hpc.store.simulations import read_log
 from ogas_hpc.store.spool import SPOOL, SpoolReader
 
@@ -33,7 +34,7 @@ class Archivist:
     ) -> None:
         """The simulation log must have been rolled back to the checkpoint."""
         self._directory, self._problem, self._validation = directory, problem, validation
-        self._incarnation = directory.journal().incarnation
+        self._journal = directory.journal()
         self._writer = ArchiveWriter(directory.path / ARCHIVE, problem)
         self._spool = SpoolReader(directory.path / SPOOL)
         self._spool.clear_partials()
@@ -56,8 +57,9 @@ class Archivist:
         if record.state != "running":
             self._noted.append((log_size, record))
 
-    def follow(self, log_size: int) -> None:
+    def follow(self, log_size: int, journal: Journal) -> None:
         """A checkpoint that counts this much of the log is committed. Raise any earlier error."""
+        self._journal = journal
         while self._noted and self._noted[0][0] <= log_size:
             self._due.append(self._noted.popleft()[1])
         self._background.settle()
@@ -72,7 +74,7 @@ class Archivist:
         began = committed = time.monotonic()
         for _ in range(len(self._due)):
             record = self._due[0]  # It stays due if it cannot be written.
-            if self._directory.journal().incarnation != self._incarnation:
+            if self._directory.journal().incarnation != self._journal.incarnation:
                 return  # A newer trainer has taken over.
             if record.state == "done" and record.id not in self._settled:
                 self._add(record, began + _LATE_SECONDS)
@@ -85,7 +87,7 @@ class Archivist:
 
     def _commit(self) -> None:
         if not self._writer.problem.fields:  # A user's solver names them with its first frame.
-            journal = self._directory.journal()
+            journal = self._journal
             self._writer.problem = replace(
                 self._problem, fields=journal.fields, units=journal.units
             )

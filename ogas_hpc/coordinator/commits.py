@@ -134,7 +134,7 @@ class Commits:
             self._journal.note_progress()
         self._open, self._committed, self.closed = None, commit.mark, commit.snapshot.last
         if self._agenda.archivist:
-            self._agenda.archivist.follow(commit.agenda["log"])
+            self._agenda.archivist.follow(commit.agenda["log"], self._journal)
 
     def _remove_unused_shards(self) -> None:
         try:

@@ -228,15 +228,14 @@ def _put_column(
 def _put_frames(store: dict[str, Any], tiles: Tiles, lengths: list[int]) -> None:
     import zarr
 
+    shape = (tiles.rows, tiles.chunks * tiles.frames, *tiles.shape)
+    shards: Any = {"shape": shape, "index_location": "start"}
     zarr.create_array(
         store,
         name="frames",
         shape=(len(lengths), max(lengths, default=0), *tiles.shape),
         chunks=(1, tiles.frames, *tiles.shape),
-        shards={
-            "shape": (tiles.rows, tiles.chunks * tiles.frames, *tiles.shape),
-            "index_location": "start",
-        },
+        shards=shards,
         dtype="<f4",
         fill_value=np.nan,
         compressors=[{"name": "crc32c"}],

@@ -210,7 +210,9 @@ def _decoded(array: Any, at: tuple[slice, ...]) -> Array:
 
 
 def _texts(values: Any) -> list[str]:
-    listed = [] if values is None else np.ravel(values[()] if hasattr(values, "attrs") else values)
+    listed: Any = (
+        [] if values is None else np.ravel(values[()] if hasattr(values, "attrs") else values)
+    )
     return [text.decode() if isinstance(text, bytes) else str(text) for text in listed]
 
 
@@ -229,8 +231,9 @@ def _dimensions(array: Any) -> list[str]:
             axis[0].name.rpartition("/")[2] if len(axis) else axis.label for axis in array.dims
         ]
     else:
-        names = getattr(array.metadata, "dimension_names", None)
-        names = names or array.attrs.get("_ARRAY_DIMENSIONS", [])
+        names = getattr(array.metadata, "dimension_names", []) or array.attrs.get(
+            "_ARRAY_DIMENSIONS", []
+        )
     return [name.lower() for name in names] if all(names) else []
 
 
@@ -249,7 +252,7 @@ def _plain_fields(group: Any, choices: Choices) -> list[_Field]:
         listed = {name: array.shape for name, array in arrays.items()} or list(group)
         cause = f"no field is found among {listed!s:.300}"
         raise CampaignError(cause, "name each with --field, and check --axes")
-    fields = []
+    fields: list[_Field] = []
     for name in names:
         if not hasattr(array := group.get(name), "shape"):
             raise CampaignError(f'it has no array "{name}"', suggest(name, arrays), key="--field")

@@ -123,7 +123,7 @@ def _unpadded(blocks: Iterable[Array], fewest: int) -> Iterator[Array]:
     count, padding = 0, False
     for block in blocks:
         finite = np.isfinite(block).reshape(len(block), -1).all(axis=1)
-        real = 0 if padding else int(np.argmin([*finite, False]))
+        real = 0 if padding else int(np.argmin(np.append(finite, False)))
         if not np.isnan(block[real:]).all():
             raise _Unusable("not finite")
         count, padding = count + real, padding or real < len(block)

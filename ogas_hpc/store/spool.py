@@ -26,7 +26,7 @@ class Tape:
 
     def __init__(self, folder: Path, shape: Shape, memory: int) -> None:
         self.shape, self.frames = shape, 0
-        self._file = tempfile.SpooledTemporaryFile(memory, dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(memory, dir=str(folder))  # noqa: SIM115
         self._lock = threading.Lock()
 
     def write(self, memory: memoryview, frames: int) -> None:

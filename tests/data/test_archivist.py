@@ -9,6 +9,7 @@ from ogas_hpc.coordinator.archivist import Archivist
 from ogas_hpc.domain import TRAINING, Assignment, Attempt, SimulationRecord
 from ogas_hpc.store.archive import ArchiveWriter
 from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.journal import Journal
 from ogas_hpc.store.simulations import SimulationLog
 from ogas_hpc.store.spool import SPOOL, SpoolWriter
 from tests.data.samples import PROBLEM, assert_holds, frames, unit
@@ -52,7 +53,7 @@ class Incarnation:
         for spool in self.spools:
             spool.flush()
         if not killed:
-            self.archivist.follow(self.log.size)
+            self.archivist.follow(self.log.size, Journal())
         self.archivist.finish()
         return self.log.size
 
