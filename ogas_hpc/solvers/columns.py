@@ -1,6 +1,7 @@
 """Columns of numbers in text files, as programs write them."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def read_columns(file: Path, needed: Sequence[str], wanted: Sequence[str]) -> di
     header = next(cells for _, each, cells in _splittings([lines[at]]) if each == separator)
     blank = f'{separator} \t"\x1a'  # A comment has a space after its #, unlike #DIV/0!
     rows = [line for line in lines[at + 1 :] if line.strip(blank)[:2] not in ("", "#", "# ")]
-    text = "\n".join(rows).replace("D", "e").replace("d", "e")  # Fortran's exponents.
+    text = re.sub(r"[dD](?=[-+\d])", "e", "\n".join(rows))  # Fortran's exponents.
     if separator != "," and "." not in text:
         text = text.replace(",", ".")
     rows = text.splitlines()
