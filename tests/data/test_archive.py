@@ -51,6 +51,7 @@ def test_points_come_back_as_the_solver_saw_them(path):
     assert [archive.point(n) for n in range(5)] == [SPACE.point(samples.unit(n)) for n in range(5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_commits_cuts_and_kills_leaves_what_was_committed(path, small_tiles, seed):
     random, numbers = np.random.default_rng(seed), itertools.count(1)
@@ -69,6 +70,7 @@ def test_any_order_of_commits_cuts_and_kills_leaves_what_was_committed(path, sma
     assert_holds(path, committed)
 
 
+@pytest.mark.slow
 def test_a_kill_between_any_two_files_of_a_commit_leaves_the_earlier_archive(path, monkeypatch):
     writer, write_file = write(path, [3, 2]), module.write_atomically
 
@@ -82,6 +84,7 @@ def test_a_kill_between_any_two_files_of_a_commit_leaves_the_earlier_archive(pat
     assert_holds(path, {0: 3, 1: 2, 2: 9})
 
 
+@pytest.mark.slow
 def test_files_stay_few(path):
     write(path, [2] * 2100)
     assert sum(file.is_file() for file in path.rglob("*")) == 25

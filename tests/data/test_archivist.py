@@ -64,6 +64,7 @@ def directory(tmp_path):
     return CampaignDirectory.create(tmp_path, campaign, tmp_path / "campaign.toml")
 
 
+@pytest.mark.slow
 def test_done_simulations_are_stored_once_and_failed_ones_never(directory):
     first = Incarnation(directory)
     first.stream(0, 3)
@@ -81,6 +82,7 @@ def test_done_simulations_are_stored_once_and_failed_ones_never(directory):
     assert not list((directory.path / SPOOL).iterdir())
 
 
+@pytest.mark.slow
 def test_a_resume_catches_up_with_its_checkpoint_and_forgets_what_came_later(directory):
     first = Incarnation(directory)
     first.run(0, 3)
