@@ -74,7 +74,7 @@ def trial(folder: Path, seed: int, transport: str, faults: Sequence[Fault]) -> f
     settings = {**SETTINGS, "cluster.transport": transport}
     with sandbox("--nodes", "4") as login, Campaign(folder, settings, login) as campaign:
         campaign.submit()
-        steps = sorted(draw.sample(range(1, STEPS - 60), len(faults)))
+        steps = sorted(draw.sample(range(1, STEPS - 100), len(faults)))
         for step, fault in zip(steps, faults, strict=True):
             campaign.reach(step)
             time.sleep(draw.uniform(0, 0.3))

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 _HEADROOM = 1 / 8
 """Draws keep this share of the buffer ready to be reused, so that senders seldom wait."""
+_HELD_IN_MEMORY = 2**23
+"""Bytes of a held-out attempt, past which it waits for its end in a temporary file."""
 _RECHECK = 0.1
 """Seconds between a waiting sender's looks at whether it is still wanted."""
 
@@ -63,7 +66,7 @@ class Buffer:
         self._saver = Saver(self._holdings, self._lock)
         self._fences = Fences()
         self._open: dict[tuple[str, int], Run] = {}
-        self._pieces: dict[Run, list[bytes]] = {}
+        self._pieces: dict[Run, SpooledTemporaryFile[bytes]] = {}
         """The frames of open held-out attempts."""
         self._reserved: dict[int, tuple[int, bool]] = {}
         """By offset: the size, and whether it counts against the capacity."""
@@ -83,7 +86,7 @@ class Buffer:
             self._remove(attempt)
             self._open[attempt.purpose, attempt.simulation] = run
             if attempt.purpose != TRAINING:
-                self._pieces[run] = []
+                self._pieces[run] = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
                 return True
             self._holdings.begin(run)
             if run.shape != self._shape:
@@ -119,7 +122,7 @@ class Buffer:
                 return
             pieces = self._pieces.get(run) if run else None
         if run and pieces is not None:
-            pieces.append(self._holdings.arena.copy(offset, frames * frame_size(run.shape)))
+            pieces.write(self._holdings.arena.copy(offset, frames * frame_size(run.shape)))
         self.release(offset)
 
     def release(self, offset: int) -> None:
@@ -138,9 +141,9 @@ class Buffer:
                 self._wake()
                 return True
             pieces = self._pieces.pop(run)
-        frames = np.frombuffer(bytearray().join(pieces), np.float32).reshape(-1, *run.shape)
-        unit = np.frombuffer(run.unit).copy()
-        self._held_out(attempt.purpose, Trajectory(attempt.simulation, unit, frames))
+        with pieces:
+            unit, frames = np.frombuffer(run.unit).copy(), _values(pieces).reshape(-1, *run.shape)
+            self._held_out(attempt.purpose, Trajectory(attempt.simulation, unit, frames))
         return True
 
     def drop(self, attempt: Attempt) -> None:
@@ -278,3 +281,11 @@ class Buffer:
     def _wake(self) -> None:
         if self._waiting and not self._short_of_room():
             self._changed.notify_all()
+
+
+def _values(file: SpooledTemporaryFile[bytes]) -> Array:
+    if file.tell() > _HELD_IN_MEMORY:
+        file.flush()
+        return np.memmap(file, np.float32, "r")
+    file.seek(0)
+    return np.frombuffer(file.read(), np.float32)

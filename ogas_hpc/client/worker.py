@@ -108,11 +108,11 @@ class Worker:
                 self._start_solver()
 
     def _tell(self, link: Link, outcome: Outcome, leaving: Callable[[], bool]) -> None:
-        if isinstance(outcome, Failed):
-            # The scheduler's signal may end a solver's programs before it reaches us.
-            time.sleep(_SIGNAL_LAG * (outcome.failure == "crashed"))
+        if isinstance(outcome, Lost) or getattr(outcome, "failure", None) == "crashed":
+            time.sleep(_SIGNAL_LAG)  # The scheduler may end a solver's programs before it tells us.
             if leaving():
                 return
+        if isinstance(outcome, Failed):
             outcome = self._place.documented(outcome)
         link.send(outcome)
 

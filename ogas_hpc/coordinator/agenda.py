@@ -8,10 +8,10 @@ from ogas_hpc.coordinator.held_out import held_out_sets
 from ogas_hpc.coordinator.ledger import Event, Ledger, Reopen, Retry, Start
 from ogas_hpc.coordinator.pace import Limiter
 from ogas_hpc.coordinator.steering import Steering
+from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import (
     TRAINING,
     Assignment,
-    CampaignError,
     Counts,
     Problem,
     Proposal,
@@ -25,8 +25,6 @@ from ogas_hpc.store.simulations import SimulationLog, read_log
 
 log = logging.getLogger(__name__)
 
-_HOPELESS = 20
-"""Failures without one success, after which the solver is taken to be broken."""
 _HELD_OUT_HASTE = 5
 """Held-out sets are complete once this share, inverted, of training has been handed out."""
 
@@ -55,9 +53,8 @@ class Agenda:
         self.held_out = held_out_sets(directory, problem)
         validation = self.held_out.get(VALIDATION)
         lists = read_lists(directory.path, campaign.data.listed)
-        steering.start_with(listed := lists.get(TRAINING, Listed()))
-        self._replayed = 0 if campaign.replay_only else len(listed.rows)
-        """Simulations that say nothing about whether the solver works."""
+        steering.start_with(lists.get(TRAINING, Listed()))
+        self._last_failure = ""
         if validation and VALIDATION in lists:
             validation.unit = lists[VALIDATION].units.__getitem__
         self.archivist = (
@@ -71,6 +68,16 @@ class Agenda:
     @property
     def complete(self) -> bool:
         return all(ledger.complete for ledger in self.ledgers)
+
+    @property
+    def outstanding(self) -> int:
+        """Simulations that have not ended."""
+        return sum(max(0, ledger.budget - ledger.ended) for ledger in self.ledgers)
+
+    @property
+    def all_out(self) -> bool:
+        """Whether every simulation that has not ended is running."""
+        return self.outstanding == sum(ledger.running for ledger in self.ledgers)
 
     @property
     def step_limit(self) -> int:
@@ -106,6 +113,13 @@ class Agenda:
             lines = read_log(self._directory.simulation_log)
             for record in {line.id: line for line in lines if line.id in wanted}.values():
                 self._apply(self.training, Reopen(record))
+
+    def hopeless(self) -> SolverBroken:
+        return SolverBroken(
+            f"no simulation succeeds; the last ended as {self._last_failure}",
+            "fix the solver and resume, or narrow the space and submit again",
+            key="problem.solver",
+        )
 
     def state(self) -> State:
         return {
@@ -161,16 +175,9 @@ class Agenda:
             self._steering.avoid(record.unit)
         else:
             self.held_out[purpose].store.add_failure(record.id, record.unit, cause)
-        total = counts(self.ledgers)
-        replayed = min(self._replayed, self.training.next_id)
-        if (total.done <= replayed and total.failed >= _HOPELESS) or (
-            self.training.complete and not self.training.done
-        ):
-            raise CampaignError(
-                f"no simulation succeeds; the last ended as {cause}\n{record.log}".strip(),
-                "fix the solver or narrow the space, then submit again",
-                key="problem.solver",
-            )
+        self._last_failure = f"{cause}\n{record.log}".strip()
+        if self.training.complete and not self.training.done:
+            raise self.hopeless()
 
 
 def counts(ledgers: Collection[Ledger]) -> Counts:

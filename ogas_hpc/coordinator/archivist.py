@@ -11,7 +11,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from ogas_hpc.coordinator.background import Background
+from ogas_hpc.background import Background
 from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
 from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
@@ -74,8 +74,8 @@ class Archivist:
         began = committed = time.monotonic()
         for _ in range(len(self._due)):
             record = self._due[0]  # It stays due if it cannot be written.
-            if self._directory.journal().incarnation != self._journal.incarnation:
-                return  # A newer trainer has taken over.
+            if self._directory.superseded(self._journal):
+                return
             if record.state == "done" and record.id not in self._settled:
                 self._add(record, began + _LATE_SECONDS)
             self._settled.add(self._due.popleft().id)

@@ -1,15 +1,15 @@
 """Keeps the status file, the journal and the metrics up to date."""
 
 import logging
-import time
 from collections import deque
 from functools import partial
 
 import msgspec
 from msgspec import structs
 
+from ogas_hpc.background import Background
 from ogas_hpc.coordinator.agenda import Agenda, counts
-from ogas_hpc.coordinator.background import Background
+from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.job_watch import JobWatch
@@ -40,7 +40,7 @@ class Bulletin:
         self._steps = directory.campaign.budget.steps
         self._background = Background()
         self._written = 0.0
-        self._moved = deque([(time.monotonic(), crew.progress.step)], maxlen=_RATE_SAMPLES)
+        self._moved = deque([(awake(), crew.progress.step)], maxlen=_RATE_SAMPLES)
         self.evaluation: Evaluation | None = None
 
     def evaluated(self, evaluation: Evaluation) -> None:

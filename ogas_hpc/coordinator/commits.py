@@ -1,14 +1,14 @@
 """Gathers the parts of a checkpoint from their writers, and commits them as one."""
 
 import logging
-import time
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from ogas_hpc.background import Background
 from ogas_hpc.coordinator.agenda import Agenda
-from ogas_hpc.coordinator.background import Background
+from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.domain import CampaignError, State
@@ -69,7 +69,7 @@ class Commits:
         self._snapshots: deque[Snapshot] = deque()
         self._open: _Commit | None = None
         self._committed = self._mark(crew.progress.step)
-        self._asked = time.monotonic()
+        self._asked = awake()
 
     @property
     def behind(self) -> bool:
@@ -83,6 +83,8 @@ class Commits:
             self._open.saved.append(report)
 
     def tick(self, now: float) -> None:
+        if self._open and now - self._asked > (limit := self._directory.campaign.cluster.patience):
+            raise Broken(f"a checkpoint takes longer than cluster.patience = {limit:g} s")
         if not self._background.settle():
             return
         if commit := self._open:
@@ -96,7 +98,7 @@ class Commits:
             self._crew.tell("rank", TakeSnapshot(stop=False), 0)
 
     def _mark(self, step: int) -> tuple[int, int]:
-        return step, self._agenda.training.ended
+        return step, self._agenda.outstanding
 
     def _begin(self, snapshot: Snapshot, now: float) -> None:
         self._asked, mark = now, self._mark(snapshot.step)
@@ -119,7 +121,7 @@ class Commits:
         write_part(commit.staging, "ledger", {**commit.agenda, "shards": shards})
         write_part(commit.staging, "sampler", {"state": sampler})
         parts = ["ledger", "sampler", *(part for saved in commit.saved for part in saved.parts)]
-        if self._directory.journal().incarnation != self._journal.incarnation:
+        if self._directory.superseded(self._journal):
             raise Broken("a newer trainer has taken over")
         try:
             path = self._directory.checkpoints.commit(commit.staging, parts)

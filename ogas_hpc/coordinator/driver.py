@@ -10,6 +10,7 @@ from msgspec import structs
 from ogas_hpc import solvers
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.bulletin import Bulletin
+from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.commits import Commits, starting_point
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
@@ -18,6 +19,7 @@ from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
 from ogas_hpc.coordinator.limits import Limits
 from ogas_hpc.coordinator.overview import dismiss
 from ogas_hpc.coordinator.steering import Steering
+from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
 from ogas_hpc.domain import messages as m
 from ogas_hpc.schedulers import Scheduler, SchedulerError
@@ -65,10 +67,11 @@ class Coordinator:
 
         self._peers: dict[Peer, m.Hello] = {}
         self._warned: set[Peer] = set()
+        self._unusable: set[str] = set()
         self._told: dict[type, object] = {}
         self._asked_to_generate: Peer | None = None
         self._ending: Ending | None = None
-        self._stopping = self._last_fed = time.monotonic()
+        self._stopping = self._last_fed = awake()
 
         bind, hosts = listen_hosts(campaign.cluster)
         self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)
@@ -77,10 +80,10 @@ class Coordinator:
     def run(self) -> Ending:
         """Return once the last checkpoint is committed. Raise `Broken` if a restart may help."""
         try:
-            while not (self._ending and self._has_stopped()):
+            while not (self._ending and (not self._ending.checkpoint or self._has_stopped())):
                 for peer, report in self.hub.poll(_TICK):
-                    self._hear(peer, report, time.monotonic())
-                self._tick(time.monotonic())
+                    self._hear(peer, report, awake())
+                self._tick(awake())
         except Broken as error:
             if not self._ending or self._ending.kind == "finished":
                 raise
@@ -103,8 +106,8 @@ class Coordinator:
         leaving = {peer for peer, hello in self._peers.items() if hello.kind in _REPLACEABLE}
         for peer in leaving:
             peer.send(m.Quit())
-        deadline = time.monotonic() + _FAREWELL_SECONDS
-        while leaving and time.monotonic() < deadline:
+        deadline = awake() + _FAREWELL_SECONDS
+        while leaving and awake() < deadline:
             leaving -= {peer for peer, last in self.hub.poll(_TICK) if isinstance(last, Closed)}
             time.sleep(0 if leaving else _FAREWELL_SECONDS / 5)
 
@@ -173,14 +176,19 @@ class Coordinator:
                 self._agenda.held_out[GENERATED].take_points(units)
             case m.Leaving(notice) if hello.kind == "node":
                 self._heed(notice)
-            case m.Leaving():
+            case m.Leaving(notice):
                 self._warned.add(peer)
+                self._dispatcher.warn(peer, notice)
             case m.Fault(cause, permanent):
+                self._dispatcher.warn(peer, "terminated")  # Its points are not to blame.
                 self._fault(hello, cause, permanent)
             case Closed(reason):
                 self._part(peer, hello, reason, now)
 
     def _fault(self, hello: m.Hello, cause: str, permanent: bool) -> None:
+        if hello.kind == "worker" and not self._agenda.training.done:
+            self._unusable.add(hello.job)  # More than a bad node or two is a bad solver.
+            permanent = len(self._unusable) >= min(self._campaign.cluster.solvers.tasks, 3)
         if permanent:
             raise RoleFailed(cause, self._watch.log_of(hello.job))
         if hello.kind not in _REPLACEABLE:
@@ -196,7 +204,7 @@ class Coordinator:
         del self._peers[peer]
         self._watch.fleet.left(hello.job, now, warned=warned)
         self._steering.leave(peer)
-        self._dispatcher.leave(peer, f"its worker is lost: {reason}", now, warned=warned)
+        self._dispatcher.leave(peer, f"its worker is lost: {reason}", now)
 
     def _tick(self, now: float) -> None:
         try:
@@ -209,11 +217,10 @@ class Coordinator:
                     raise Broken("the last checkpoint takes longer than cluster.patience")
                 return
             self._refill_if_dry(now)
-            self._dispatcher.hand_out()
+            self._dispatcher.hand_out(now)
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
             self._complete_held_out()
-            tasks = 0 if self._agenda.complete else self._campaign.cluster.solvers.tasks
-            self._watch.fleet.wanted["solvers"] = tasks
+            self._watch.fleet.size_for(self._agenda.outstanding)
             self._watch.tick(now)
             if self._is_finished():
                 self._stop(Ending("finished"))
@@ -231,7 +238,7 @@ class Coordinator:
             problem = structs.replace(self._problem, **seen)
             self._tell("rank", m.Begin(problem, self._checkpoint, self.crew.rendezvous))
         self._tell("rank", m.Pace(self._agenda.step_limit, ledger.complete, self._validated_on()))
-        if self._ending:
+        if self._ending and self._ending.checkpoint:
             self._tell("rank", m.TakeSnapshot(stop=True))
 
     def _validated_on(self) -> int:
@@ -294,11 +301,14 @@ class Coordinator:
     def _fail(self, error: CampaignError) -> None:
         log.error("%s", error)
         tail = error.tail if isinstance(error, RoleFailed) else ""
-        self._stop(Ending("failed", error.line, tail))
+        # Without a checkpoint, a resume tries again the points that a broken solver failed.
+        self._stop(
+            Ending("failed", error.line, tail, checkpoint=not isinstance(error, SolverBroken))
+        )
 
     def _stop(self, ending: Ending) -> None:
         if not self._ending:
-            self._ending, self._stopping = ending, time.monotonic()
+            self._ending, self._stopping = ending, awake()
             if ending.kind not in ("time limit", "terminated"):
                 self._commits.patience = self._campaign.cluster.patience / 2
 

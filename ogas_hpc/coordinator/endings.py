@@ -19,6 +19,7 @@ class Ending:
     ]
     reason: str = ""
     log: str = ""
+    checkpoint: bool = True
 
 
 def carry_out(ending: Ending, directory: CampaignDirectory, scheduler: Scheduler, job: str) -> int:
@@ -47,8 +48,7 @@ def _queue_behind_solvers(scheduler: Scheduler, job: str) -> bool:
     with contextlib.suppress(SchedulerError):
         others = [other for other in scheduler.poll() if other.alive and other.id != job]
         solvers = [other.id for other in others if other.role == "solvers"]
-        if solvers and scheduler.submit("trainer", after=solvers[0]):
-            if idle := [other.id for other in others if other.role != "solvers"]:
-                scheduler.cancel(idle)
-            return True
+        if idle := [other.id for other in others if other.role != "solvers"]:
+            scheduler.cancel(idle)  # First, to make room under a site's cap.
+        return bool(solvers and scheduler.submit("trainer", after=solvers[0]))
     return False

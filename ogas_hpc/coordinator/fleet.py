@@ -23,10 +23,12 @@ class Changes:
 class Fleet:
     def __init__(self, campaign: Campaign) -> None:
         self._cluster = campaign.cluster
-        self.wanted: dict[Role, int] = {
+        self._full: dict[Role, int] = {
             "solvers": campaign.cluster.solvers.tasks,
             "sampler": int(campaign.sampler.adaptive),
         }
+        self._wanted = dict(self._full)
+        self._at_once_in_a_task = campaign.cluster.solvers.workers_per_task * campaign.problem.batch
         self._links: Counter[str] = Counter()
         self._due: dict[str, float] = {}
         """When a running job that we do not hear from is written off."""
@@ -37,6 +39,11 @@ class Fleet:
     @property
     def next_due(self) -> float:
         return min(self._due.values(), default=math.inf)
+
+    def size_for(self, simulations: int) -> None:
+        """Want no more solver tasks than these could keep busy."""
+        enough = math.ceil(simulations / self._at_once_in_a_task)
+        self._wanted["solvers"] = min(self._full["solvers"], enough)
 
     def joined(self, job: str) -> None:
         self._links[job] += 1
@@ -56,7 +63,7 @@ class Fleet:
         if self._settled is None:
             self._settled = {job.id for job in jobs if not job.alive}
         changes = Changes()
-        for role, wanted in self.wanted.items():
+        for role, wanted in self._wanted.items():
             living = []
             for job in jobs:
                 if job.role != role or job.id in self._settled:
@@ -67,11 +74,12 @@ class Fleet:
                 self._settled.add(job.id)
                 changes.cancel += [job.id] * job.alive
                 self._failures[role] += job.state != "completed"
-                if wanted and self._failures[role] > self._cluster.max_restarts * wanted:
+                if wanted and self._failures[role] > self._cluster.max_restarts * self._full[role]:
                     changes.hopeless = job
             living.sort(key=lambda job: (job.id not in self._links, job.state == "pending"))
-            # When none is wanted, those that run are told so, and end by themselves.
-            surplus = [job.id for job in living[wanted:] if wanted or job.state == "pending"]
+            # Those that run out of work are told so, and end by themselves.
+            surplus = [job.id for job in living[wanted:] if job.state == "pending"]
+            surplus += [job.id for job in living[self._full[role] :] if job.state != "pending"]
             self._settled.update(surplus)
             changes.cancel += surplus
             if len(living) < wanted:

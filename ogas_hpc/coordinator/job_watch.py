@@ -2,11 +2,11 @@
 
 import logging
 import math
-import time
 from functools import partial
 
+from ogas_hpc.background import Background
 from ogas_hpc.config import Campaign
-from ogas_hpc.coordinator.background import Background
+from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.fleet import Changes, Fleet
 from ogas_hpc.coordinator.overview import hours_of, keep_standby, log_tail
 from ogas_hpc.domain import CampaignError
@@ -33,7 +33,7 @@ class JobWatch:
         self.jobs: list[Job] = []
         self.trouble = ""
         """The scheduler's last refusal."""
-        self._polled = time.monotonic()
+        self._polled = awake()
         self._next_poll = self._polled + min(scheduler.interval, _FIRST_POLL)
         self._hurried = -math.inf
 
@@ -55,7 +55,7 @@ class JobWatch:
         return next((log_tail(job.log) for job in self.jobs if job.id == job_id), "")
 
     def _review(self, jobs: list[Job]) -> None:
-        self.jobs, self._polled = jobs, time.monotonic()
+        self.jobs, self._polled = jobs, awake()
         changes = self.fleet.review(jobs, self._polled)
         if job := changes.hopeless:
             raise RoleFailed(

@@ -63,10 +63,10 @@ def conclude(
     directory.write_status(status)
 
 
-def dismiss(scheduler: Scheduler, spare: str = "") -> list[str]:
+def dismiss(scheduler: Scheduler, spare: str = "", jobs: Sequence[Job] = ()) -> list[str]:
     """Cancel every living job but `spare`, and return their ids."""
     # Queued ones first, or the trainer's end would release its standby.
-    jobs = sorted(scheduler.poll(), key=lambda job: job.state != "pending")
+    jobs = sorted(jobs or scheduler.poll(), key=lambda job: job.state != "pending")
     living = [job.id for job in jobs if job.alive and job.id != spare]
     if living:
         scheduler.cancel(living)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_ENOUGH_TO_NORMALISE = 32
+
 
 @dataclass(frozen=True)
 class Limiter:
@@ -16,8 +18,10 @@ class Limiter:
         """The step at which training waits, once `ended` simulations have."""
         if ended >= self.simulations:
             return self.steps
-        if ended < self.slack:
-            return 0  # The normalisation is fitted at the first step, so it should see several.
+        # The normalisation is fitted at the first step, so it should see several. Waiting for all
+        # that are out would let the slowest hold up everything.
+        if ended < min(self.slack // 2, _ENOUGH_TO_NORMALISE):
+            return 0
         simulations, steps = self.start
         return steps + (self.steps - steps) * (ended - simulations) // (
             self.simulations - simulations or 1

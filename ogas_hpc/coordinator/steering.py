@@ -3,8 +3,8 @@
 import logging
 from collections import deque
 
+from ogas_hpc.background import Background
 from ogas_hpc.config import Campaign
-from ogas_hpc.coordinator.background import Background
 from ogas_hpc.domain import Array, CampaignError, Credentials, Problem, Proposal, State
 from ogas_hpc.domain.messages import (
     Adopt,

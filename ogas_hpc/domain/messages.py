@@ -21,33 +21,33 @@ class Message(Struct, frozen=True, tag=True):
 # Any process
 
 
-class Hello(Message):
+class Hello(Message, frozen=True):
     kind: Literal["node", "buffer", "rank", "worker", "sampler"]
     job: str
     index: int = 0
 
 
-class Fault(Message):
+class Fault(Message, frozen=True):
     """The sender cannot go on. Trying again will not cure a `permanent` fault."""
 
     cause: str
     permanent: bool = False
 
 
-class Leaving(Message):
+class Leaving(Message, frozen=True):
     """The scheduler is about to end the sender's job."""
 
     notice: Notice
 
 
-class Quit(Message):
+class Quit(Message, frozen=True):
     code: int = 0
 
 
 # Workers
 
 
-class Order(Message):
+class Order(Message, frozen=True):
     assignments: list[Assignment]
     address: Address
     incarnation: int
@@ -56,7 +56,7 @@ class Order(Message):
     timeout: float | None
 
 
-class FrameShape(Message):
+class FrameShape(Message, frozen=True):
     """From a worker, the shape and names that it sees. The answer has the campaign's."""
 
     shape: Shape
@@ -64,7 +64,7 @@ class FrameShape(Message):
     units: dict[str, str] = {}
 
 
-class Finished(Message):
+class Finished(Message, frozen=True):
     attempt: Attempt
     frames: int
     seconds: float
@@ -72,14 +72,14 @@ class Finished(Message):
     end_time: float | None = None
 
 
-class Failed(Message):
+class Failed(Message, frozen=True):
     attempt: Attempt
     failure: Failure
     detail: str
     log: str = ""
 
 
-class Lost(Message):
+class Lost(Message, frozen=True):
     """The attempt ended through no known fault of its point."""
 
     attempt: Attempt
@@ -93,33 +93,33 @@ Outcome: TypeAlias = Finished | Failed | Lost
 # Buffer services
 
 
-class Restore(Message):
+class Restore(Message, frozen=True):
     checkpoint: str | None
     issued: int
     unfinished: list[int]
 
 
-class Serving(Message):
+class Serving(Message, frozen=True):
     address: Address
     missing: list[int]
     """Done simulations whose frames could not be restored."""
     mpi_fault: str
 
 
-class Drop(Message):
+class Drop(Message, frozen=True):
     attempt: Attempt
 
 
-class Phase(Message):
+class Phase(Message, frozen=True):
     inputs_ended: bool
     steps_spent: bool
 
 
-class Filled(Message):
+class Filled(Message, frozen=True):
     fill: Fill
 
 
-class Flush(Message):
+class Flush(Message, frozen=True):
     """Put a held-out set on disk. The same message is the answer."""
 
     name: str
@@ -128,17 +128,17 @@ class Flush(Message):
 # Ranks
 
 
-class Rendezvous(Message):
+class Rendezvous(Message, frozen=True):
     address: Address
 
 
-class Begin(Message):
+class Begin(Message, frozen=True):
     problem: Problem
     checkpoint: str | None
     rendezvous: Address | None
 
 
-class Pace(Message):
+class Pace(Message, frozen=True):
     limit: int = 0
     """The step at which training waits for more simulations."""
     inputs_ended: bool = False
@@ -146,41 +146,41 @@ class Pace(Message):
     """Validation simulations on disk, once the set is complete."""
 
 
-class Progress(Message):
+class Progress(Message, frozen=True):
     step: int
     loss: float | None
     starving: bool
     """Training is within its limit, but has no data."""
 
 
-class Scored(Message):
+class Scored(Message, frozen=True):
     scores: Scores
 
 
-class Evaluated(Message):
+class Evaluated(Message, frozen=True):
     evaluation: Evaluation
 
 
 # Checkpoints
 
 
-class TakeSnapshot(Message):
+class TakeSnapshot(Message, frozen=True):
     stop: bool
 
 
-class Snapshot(Message):
+class Snapshot(Message, frozen=True):
     """The first rank has copied its state, and waits to be told where to save it."""
 
     step: int
     last: bool
 
 
-class Save(Message):
+class Save(Message, frozen=True):
     staging: str
     patience: float
 
 
-class Saved(Message):
+class Saved(Message, frozen=True):
     parts: list[str]
     shards: list[str] = []
 
@@ -188,43 +188,43 @@ class Saved(Message):
 # The sampler
 
 
-class Adopt(Message):
+class Adopt(Message, frozen=True):
     """The state from which the sampler goes on."""
 
     state: State | None
     step: int
 
 
-class ReportState(Message):
+class ReportState(Message, frozen=True):
     pass
 
 
-class SamplerState(Message):
+class SamplerState(Message, frozen=True):
     state: State
 
 
-class JoinTunnel(Message):
+class JoinTunnel(Message, frozen=True):
     ticket: str
 
 
-class Avoid(Message):
+class Avoid(Message, frozen=True):
     units: Array
 
 
-class Propose(Message):
+class Propose(Message, frozen=True):
     count: int
 
 
-class Proposed(Message):
+class Proposed(Message, frozen=True):
     generation: int
     proposals: list[Proposal]
 
 
-class Generate(Message):
+class Generate(Message, frozen=True):
     count: int
 
 
-class Generated(Message):
+class Generated(Message, frozen=True):
     units: Array
 
 

@@ -37,7 +37,7 @@ class Real(Struct, frozen=True, tag="real"):
         values = np.asarray(value, dtype=float).reshape(self.dimensions)
         if self.log:
             return np.asarray(np.log(values / self.low) / math.log(self.high / self.low))
-        return (values - self.low) / (self.high - self.low)
+        return np.asarray((values - self.low) / (self.high - self.low))
 
     def features(self, units: Array) -> Array:
         return units

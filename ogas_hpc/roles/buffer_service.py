@@ -2,14 +2,15 @@
 
 import socket
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
+from ogas_hpc.background import Background
 from ogas_hpc.buffer import Buffer, RankServer, shards_in_use
 from ogas_hpc.buffer.spooling import SpoolingBuffer
-from ogas_hpc.coordinator.background import Background
 from ogas_hpc.domain import Address, Attempt, Trajectory
 from ogas_hpc.domain import messages as m
 from ogas_hpc.processes import follow_parent
@@ -111,6 +112,7 @@ def main(path: str, incarnation: str, *ranks: str) -> None:
     follow_parent()
     start_logging("buffer")
     directory, task = CampaignDirectory(path), current_task()
+    tempfile.tempdir = path  # A node's own temporary folder is often in memory.
     link = connect(directory, int(incarnation), m.Hello("buffer", task.id, task.node))
     with last_words(link):
         sockets = [socket.socket(fileno=int(rank)) for rank in ranks]

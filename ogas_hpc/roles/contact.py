@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from ogas_hpc.coordinator.overview import ensure_successor, overview
+from ogas_hpc.coordinator.overview import dismiss, ensure_successor, overview
 from ogas_hpc.domain import Credentials
 from ogas_hpc.domain.messages import Command, Hello
 from ogas_hpc.roles.notices import Notices
@@ -34,14 +34,18 @@ def find_coordinator(
     directory: CampaignDirectory, hello: Hello, give_up: Callable[[], bool]
 ) -> tuple[Link, Credentials] | None:
     """Wait for a coordinator. Return None if the campaign is over, or patience is."""
-    began, pause = time.monotonic(), _FIRST_PAUSE
+    began, pause, tried = time.monotonic(), _FIRST_PAUSE, None
     cluster = directory.campaign.cluster
     scheduler = open_scheduler(directory.path, directory.campaign)
     while not (give_up() or directory.status().ended):
         if endpoint := directory.endpoint():
-            with contextlib.suppress(LinkClosed):
+            try:
                 link = connect(directory, endpoint.incarnation, hello)
                 return link, directory.credentials(endpoint.incarnation)
+            except LinkClosed as error:
+                if endpoint != tried:
+                    log.info("no answer yet from %s: %s", endpoint.address, error)
+                tried = endpoint
         waited = time.monotonic() - began
         if waited > cluster.patience:
             log.warning("no trainer came within cluster.patience; this job frees its nodes")
@@ -70,7 +74,7 @@ def _trainer_is_gone(directory: CampaignDirectory, scheduler: Scheduler) -> bool
     status, jobs = overview(directory, scheduler)
     if status.ended:
         log.info("the campaign is over: %s", status.reason)
-        scheduler.cancel([job.id for job in jobs if job.alive and job.id != current_task().id])
+        dismiss(scheduler, current_task().id, jobs)
         return True
     for job in jobs:
         if job.role == "trainer" and job.state == "running" and _is_frozen(directory, job):

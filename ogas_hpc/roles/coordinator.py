@@ -32,7 +32,7 @@ def main(directory: CampaignDirectory) -> None:
         fault = fault_of(error)
         journal.cause = fault.cause
         ending = Ending("failed", fault.cause) if fault.permanent else None
-    if directory.journal().incarnation != journal.incarnation:
+    if directory.superseded(journal):
         return
     journal.open = ending is None
     with contextlib.suppress(OSError):  # The ending matters more, and has room set aside.

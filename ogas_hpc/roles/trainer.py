@@ -23,7 +23,7 @@ from ogas_hpc.transport import Link, LinkClosed
 log = logging.getLogger(__name__)
 
 _LOOK = 0.1
-_STARTS_PER_FAILURE = 4
+_STARTS_PER_FAILURE = 2
 """Orderly restarts without progress are allowed this many times as often as failures."""
 
 
@@ -42,7 +42,8 @@ def run(directory: CampaignDirectory, notices: Notices) -> int:
         if outcome is None:
             outcome = _lead(directory, scheduler, task, notices)
     except OSError as error:
-        outcome = Ending("failed", fault_of(error).cause)
+        fault = fault_of(error)
+        outcome = Ending("failed", fault.cause) if fault.permanent else 1
     return (
         outcome if isinstance(outcome, int) else carry_out(outcome, directory, scheduler, task.id)
     )
@@ -84,7 +85,7 @@ def _lead(
             logs = [log_tail(job.log) for job in scheduler.poll() if job.id == task.id]
             return Ending("failed", reason, "".join(logs))
         if journal.starts > _STARTS_PER_FAILURE * (cluster.max_restarts + 1):
-            reason = "the trainer keeps being stopped before it gets anywhere; give it more time"
+            reason = "no step or simulation ends within the trainer's life; raise its time limit"
             return Ending("interrupted", reason)
         journal.cause = "its job was killed"  # Unless a better cause is written.
         directory.write_journal(journal)

@@ -8,7 +8,10 @@ from pathlib import Path
 from ogas_hpc.domain import CampaignError
 
 # These say nothing about the file, so they must never get a good one set aside.
-_OUR_TROUBLE = (errno.EACCES, errno.EPERM, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_OUR_TROUBLE = (
+    errno.EACCES, errno.EPERM, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOTCONN,
+    errno.ESHUTDOWN, errno.ETIMEDOUT,
+)  # fmt: skip
 
 
 class DamagedError(CampaignError):

@@ -12,7 +12,7 @@ import msgspec
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Credentials, Endpoint, SimulationRecord, Status
 from ogas_hpc.store.checkpoints import Checkpoints
-from ogas_hpc.store.files import write_atomically
+from ogas_hpc.store.files import read_replaced, write_atomically
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.store.simulations import read_log
 
@@ -125,6 +125,10 @@ class CampaignDirectory:
     def journal(self) -> Journal:
         return self._read("journal.json", Journal) or Journal()
 
+    def superseded(self, journal: Journal) -> bool:
+        """Whether a newer trainer has taken over from the one that keeps `journal`."""
+        return self.journal().incarnation != journal.incarnation
+
     def write_journal(self, journal: Journal) -> None:
         self._write("journal.json", journal)
 
@@ -156,7 +160,7 @@ class CampaignDirectory:
 
     def _read(self, name: str, kind: type[Record]) -> Record | None:
         try:
-            return msgspec.json.decode((self.path / name).read_bytes(), type=kind)
+            return msgspec.json.decode(read_replaced(self.path / name), type=kind)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except msgspec.DecodeError as error:

@@ -1,8 +1,11 @@
 """Writes that survive a crash: synced first, then made visible by one rename."""
 
+import errno
 import os
 import secrets
 from pathlib import Path
+
+_STALE_TRIES = 5
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -13,6 +16,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         publish(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_replaced(path: Path) -> bytes:
+    """Read a file that another node keeps replacing, which on NFS makes open handles stale."""
+    for _ in range(_STALE_TRIES):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+    return path.read_bytes()
 
 
 def partial_name(path: Path) -> Path:

@@ -77,12 +77,24 @@ class HeldOut:
         done = {entry["simulation"] for entry in entries if "failure" not in entry}
         return done, {entry["simulation"] for entry in entries} - done
 
+    def visible(self, count: int) -> int:
+        """How many done simulations below `count` this node sees. It reads no frames."""
+        return sum(simulation < count for simulation in self._copies(Shard))
+
     def trajectories(
         self, count: int | None = None, rank: int = 0, ranks: int = 1
     ) -> Iterator[Trajectory]:
         """This rank's share of the simulations below `count`, each once, in order."""
         open_shard = lru_cache(maxsize=16)(Shard)
-        copies: dict[int, list[tuple[Path, int]]] = defaultdict(list)
+        copies = self._copies(open_shard)
+        # Shares go by number, so that they stay disjoint when nodes see different files.
+        for simulation in sorted(copies):
+            wanted = simulation % ranks == rank and (count is None or simulation < count)
+            if wanted and (trajectory := _first_whole(copies[simulation], open_shard)):
+                yield trajectory
+
+    def _copies(self, open_shard: Callable[[Path], Shard]) -> dict[int, list[tuple[Path, int]]]:
+        copies = defaultdict(list)
         for path in self._paths():
             try:
                 for index, entry in enumerate(open_shard(path).entries):
@@ -90,11 +102,7 @@ class HeldOut:
                         copies[entry["simulation"]].append((path, index))
             except DamagedError as error:
                 _report(error)
-        # Shares go by number, so that they stay disjoint when nodes see different files.
-        for simulation in sorted(copies):
-            wanted = simulation % ranks == rank and (count is None or simulation < count)
-            if wanted and (trajectory := _first_whole(copies[simulation], open_shard)):
-                yield trajectory
+        return copies
 
     def _paths(self) -> list[Path]:
         return sorted(self.folder.glob("shard-*.zarr.zip"))

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _WAIT = 0.02
 _REPORT_SECONDS = 0.2
+_LATE_FILE_SECONDS = 120
 _NORMALISING_BATCHES = 8
 _GLANCE_SIMULATIONS = 128
 _GLANCE_SHARE = 0.1
@@ -43,7 +44,8 @@ class Loop:
         self._glance_every = campaign.validation.every_steps or max(1, self._steps // 10)
         self._next_evaluation: int | None = None
         self._plan_evaluation()
-        self._held_out_visible = False
+        self._held_out_deadline = 0.0
+        """Until when to wait for held-out files that other nodes wrote."""
         self._snapshots = Snapshots(learner, link)
         self._pace = Pace()
         self._stop = False
@@ -136,11 +138,11 @@ class Loop:
         saving = self._snapshots.wanted or self._snapshots.unplaced
         if not due or not self._pace.held_out or (saving and self._learner.step >= self._steps):
             return False
-        if not self._held_out_visible:  # A file written on another node may appear late.
-            wanted = self._campaign.validation.simulations
-            done = [simulation for simulation in self._held_out.ended()[0] if simulation < wanted]
-            self._held_out_visible = len(done) >= self._pace.held_out
-        return self._held_out_visible
+        now = time.monotonic()
+        if now < (deadline := self._held_out_deadline or now + _LATE_FILE_SECONDS):
+            visible = self._held_out.visible(self._campaign.validation.simulations)
+            self._held_out_deadline = now if visible >= self._pace.held_out else deadline
+        return now >= self._held_out_deadline
 
     def _evaluate(self) -> None:
         final = self._learner.step >= self._steps

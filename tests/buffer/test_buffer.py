@@ -260,3 +260,12 @@ def test_the_size_that_a_refusal_suggests_is_accepted():
     with pytest.raises(CampaignError) as refusal:
         check_buffer(campaign("1 MiB"), problem)
     check_buffer(campaign(refusal.value.fix.split('"')[1]), problem)
+
+
+def test_a_long_held_out_attempt_waits_in_a_file_and_arrives_whole(monkeypatch):
+    monkeypatch.setattr("ogas_hpc.buffer.buffer._HELD_IN_MEMORY", 4 * FRAME)
+    node = Node(4 * FRAME)
+    node.simulate(long := attempt(0, 1, "validation"), [3, 5, 2])
+    [(_, trajectory)] = node.held_out
+    assert isinstance(trajectory.frames, np.memmap)
+    assert np.array_equal(trajectory.frames, frames(long, 0, 10))

@@ -253,3 +253,21 @@ def test_a_full_disk_stops_the_campaign_with_that_cause(campaign):
         assert ogas_hpc.load(run.path).step >= 30
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_solver_that_breaks_midway_stops_the_campaign_and_a_resume_loses_no_point(campaign):
+    solver = decay_with("""
+    from pathlib import Path
+    assert not Path(__file__).with_name("outage").exists(), "no licence"
+    yield from frames(point)
+""")
+    sizes = {"budget.simulations": 300, "budget.steps": 300, "checkpoint.every_steps": 1000}
+    run = campaign({**RATE, **UNSTEERED, **sizes}, solver=solver)
+    run.submit()
+    run.until(lambda status: status.simulations.done and status.held_out.done == 8)
+    (run.folder / "outage").touch()
+    status = run.wait()
+    assert status["state"] == "failed" and "no licence" in status["reason"]
+    (run.folder / "outage").unlink()
+    run.resume()
+    assert run.assert_finished()["simulations"]["done"] == 300

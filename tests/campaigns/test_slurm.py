@@ -139,3 +139,12 @@ def test_a_campaign_fits_the_caps_of_a_site_and_runs_each_simulation_once(campai
         solvers = [job["id"] for job in run.assert_finished()["jobs"] if job["role"] == "solvers"]
         assert len({id.split("_")[0] for id in solvers}) > 1
         assert {each["attempts"] for each in run.ask("simulations")} == {1}
+
+
+def test_solvers_that_cannot_reach_the_trainer_fail_the_campaign_with_their_log(campaign, login):
+    cut_off = {"cluster.solvers.container": ["unshare", "--net"], "cluster.python": sys.executable}
+    run = campaign({**UNSTEERED, **cut_off, "cluster.patience": 30}, login)
+    run.submit()
+    status = run.wait()
+    assert status["state"] == "failed" and "none reached the trainer" in status["reason"]
+    assert "no answer yet" in status["log"]

@@ -79,3 +79,10 @@ def test_a_forced_transport_that_never_works_stops_the_campaign():
     with pytest.raises(CampaignError, match="no route"):
         for now in range(100):
             choice.broke("no route", now)
+
+
+def test_the_last_simulations_keep_only_the_tasks_that_they_need(fleet):
+    fleet.size_for(simulations=1)
+    assert fleet.review(solvers(a="running", b="running"), 1) == Changes()
+    assert fleet.review(solvers(a="running", b="completed"), 2) == Changes()
+    assert fleet.review(solvers(a="failed"), 3) == Changes(submit={"solvers": 1})

@@ -36,3 +36,8 @@ def test_ranks_wait_for_an_empty_one_unless_that_could_be_for_ever():
     assert uneven._replace(expects_input=False).step
     assert uneven._replace(blocked=True, at_limit=True).step
     assert not uneven._replace(blocked=True, has_data=False).step
+
+
+def test_one_slow_simulation_among_the_first_does_not_hold_training_back():
+    limiter = Limiter(simulations=400, steps=1600, slack=20)
+    assert limiter.step_limit(ended=limiter.simulation_limit(step=0) - 1) > 0

@@ -1,4 +1,4 @@
-"""Slow calls, kept off the thread that answers peers."""
+"""Slow calls, kept off a thread that must stay responsive."""
 
 from collections import deque
 from collections.abc import Callable
