@@ -93,6 +93,20 @@ static size_t ask(int kind, const char *name, void *answer, int size) {
     return (size_t)bytes;
 }
 
+/* From Fortran's order to C's while converting, in strips that fit the cache. */
+static void turn(float *out, const double *in, size_t first, size_t middle, size_t last) {
+    const size_t step = first * middle;
+    for (size_t k0 = 0; k0 < last; k0 += 16) {
+        const size_t width = last - k0 < 16 ? last - k0 : 16;
+        for (size_t j = 0; j < middle; j++)
+            for (size_t i = 0; i < first; i++) {
+                float *to = out + (i * middle + j) * last + k0;
+                const double *from = in + k0 * step + j * first + i;
+                for (size_t k = 0; k < width; k++) to[k] = (float)from[k * step];
+            }
+    }
+}
+
 /* One of `doubles` and `floats` is given. */
 static void put(const char *field, const double *doubles, const float *floats, int fortran,
                 int axes, const int *shape, const int *start, const int *grid, int ghosts) {
@@ -101,7 +115,7 @@ static void put(const char *field, const double *doubles, const float *floats, i
     float *out;
     if (axes < 1 || axes > 3) fail("a field has 1 to 3 axes");
     head.axes = axes;
-    head.fortran = fortran;
+    head.fortran = fortran && !doubles;
     head.ghosts = ghosts;
     for (int i = 0; i < axes; i++) {
         if (shape[i] < 0 || ghosts < 0) fail("a size is negative");
@@ -111,7 +125,10 @@ static void put(const char *field, const double *doubles, const float *floats, i
         cells *= (size_t)shape[i] + 2 * (size_t)ghosts;
     }
     out = say(head, field, cells);
-    if (doubles) {
+    if (doubles && fortran && axes > 1) {
+        const size_t middle = axes > 2 ? (size_t)shape[1] : 1;
+        turn(out, doubles, (size_t)shape[0], middle, (size_t)shape[axes - 1]);
+    } else if (doubles) {
         size_t i = 0;
         for (; i + 8 <= cells; i += 8) /* Blocks of a fixed size are vectorised even at -O2. */
             for (int j = 0; j < 8; j++) out[i + j] = (float)doubles[i + j];
