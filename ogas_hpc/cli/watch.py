@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Sequence
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -35,13 +34,13 @@ def watch(directory: CampaignDirectory) -> int:
     return 0 if status.state == "finished" else 1
 
 
-def render(status: Status, jobs: Sequence[Job]) -> Group:
+def render(status: Status) -> Group:
     bars, rest = Table.grid(padding=(0, 2)), Table.grid(padding=(0, 2))
     for table in (bars, rest):
         table.add_column(width=11)
     for label, amount, total, words in progress(status):
         bars.add_row(label, ProgressBar(total, amount, width=30), Text(words))
-    for label, words in details(status, jobs):
+    for label, words in details(status, jobs=()):  # Their states are a whole poll old.
         rest.add_row(label, Text(words))
     return Group(Text(headline(status), style="bold"), bars, rest)
 
@@ -49,7 +48,7 @@ def render(status: Status, jobs: Sequence[Job]) -> Group:
 def _show_live(views: Views) -> tuple[Status, list[Job]]:
     with Live(console=Console(), auto_refresh=False, transient=True) as live:
         for view in views:
-            live.update(render(*view), refresh=True)
+            live.update(render(view[0]), refresh=True)
     return view
 
 

@@ -202,6 +202,7 @@ def _last_words() -> str:
 
 def main(directory: str, descriptor: str, scratch: str) -> None:
     follow_parent()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A solver may fork, and end its forks with it.
     with Path(scratch, OUTPUT).open("ab") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)

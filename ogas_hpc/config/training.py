@@ -15,7 +15,7 @@ class SurrogateSettings(Settings):
     width: Count | None = None
     """Built-in models: features at the finest level. By default, as `size` says."""
     members: Count = 1
-    """Networks in the ensemble. Two or more give a spread."""
+    """Networks in the ensemble. Two or more give a spread. Samplers that need one default to 2."""
     increment: Positive | None = None
     """What a network's output is multiplied by. By default, the typical change in one frame."""
 

@@ -54,7 +54,7 @@ class Agenda:
         validation = self.held_out.get(VALIDATION)
         lists = read_lists(directory.path, campaign.data.listed)
         steering.start_with(lists.get(TRAINING, Listed()))
-        self._last_failure = ""
+        self._last_failure: SimulationRecord
         if validation and VALIDATION in lists:
             validation.unit = lists[VALIDATION].units.__getitem__
         self.archivist = (
@@ -115,11 +115,7 @@ class Agenda:
                 self._apply(self.training, Reopen(record))
 
     def hopeless(self) -> SolverBroken:
-        return SolverBroken(
-            f"no simulation succeeds; the last ended as {self._last_failure}",
-            "fix the solver and resume, or narrow the space and submit again",
-            key="problem.solver",
-        )
+        return SolverBroken(self._last_failure)
 
     def state(self) -> State:
         return {
@@ -175,7 +171,7 @@ class Agenda:
             self._steering.avoid(record.unit)
         else:
             self.held_out[purpose].store.add_failure(record.id, record.unit, cause)
-        self._last_failure = f"{cause}\n{record.log}".strip()
+        self._last_failure = record
         if self.training.complete and not self.training.done:
             raise self.hopeless()
 

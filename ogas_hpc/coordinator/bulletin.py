@@ -113,5 +113,5 @@ class Bulletin:
         if crew.progress.step >= self._steps:
             return "training is over; the held-out sets are being completed and evaluated"
         if agenda.holds_back(crew.progress):
-            return f"training waits for simulations; {counts(agenda.ledgers).running} are running"
+            return f"training waits for simulations; running: {counts(agenda.ledgers).running}"
         return "the trainer is busy with a long step or an evaluation"

@@ -90,8 +90,12 @@ class Dispatcher:
                 del self.workers[spare]
             self._idle.clear()
         progress = self._crew.progress
+        # Ranks begin, and can say that they starve, only once a frame has shown its shape.
+        starving = progress.starving or bool(
+            self._agenda.training.failed and not self._journal.shape
+        )
         while peer := next(filter(self._streaks.trusts, self._idle), None):
-            if not (assignments := self._agenda.take(progress.step, progress.starving)):
+            if not (assignments := self._agenda.take(progress.step, starving)):
                 return
             self._order(peer, assignments, now)
         if self._idle and len(self._idle) == len(self.workers):

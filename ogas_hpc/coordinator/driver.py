@@ -300,7 +300,7 @@ class Coordinator:
 
     def _fail(self, error: CampaignError) -> None:
         log.error("%s", error)
-        tail = error.tail if isinstance(error, RoleFailed) else ""
+        tail = error.tail if isinstance(error, RoleFailed | SolverBroken) else ""
         # Without a checkpoint, a resume tries again the points that a broken solver failed.
         self._stop(
             Ending("failed", error.line, tail, checkpoint=not isinstance(error, SolverBroken))

@@ -24,7 +24,7 @@ class Ending:
 
 def carry_out(ending: Ending, directory: CampaignDirectory, scheduler: Scheduler, job: str) -> int:
     """Return the trainer job's exit status. Any but 0 releases the standby."""
-    log.info("the trainer stops: %s %s", ending.kind, ending.reason)
+    log.info("the trainer stops: %s", ending.reason or ending.kind)
     match ending.kind:
         case "terminated":
             return 1

@@ -73,7 +73,7 @@ class Steering:
     def leave(self, sampler: Peer) -> None:
         if sampler is self.sampler:
             self._close_tunnel()
-            self.sampler, self.state_due = None, False
+            self.sampler, self.state_due, self.transport = None, False, ""
 
     def send(self, message: Command) -> None:
         if self._tunnel and self.transport == "mpi":

@@ -4,14 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 
-from ogas_hpc.domain import CampaignError, Counts
+from ogas_hpc.domain import CampaignError, Counts, SimulationRecord
 
 _BY_CHANCE = 1e-6
 _SHORTEST_OVERALL, _SHORTEST_OF_A_WORKER = 20, 5
 
 
 class SolverBroken(CampaignError):
-    pass
+    def __init__(self, last: SimulationRecord) -> None:
+        *_, gist = last.detail.splitlines() or [""]
+        cause = f"no simulation succeeds; the last ended as {last.failure}: {gist}"
+        super().__init__(cause, "fix the solver, or submit a narrower space", key="problem.solver")
+        self.tail = f"{last.log}\n{last.detail}".strip()
 
 
 class Streaks:

@@ -1,6 +1,6 @@
 """A frame that says more than its values.
 
-Users' own interpreters load this file by its path, so it needs only Python 3.9 and NumPy.
+Users' own interpreters load this file by its path, so it needs only Python 3.10 and NumPy.
 """
 
 from __future__ import annotations

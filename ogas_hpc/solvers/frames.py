@@ -12,6 +12,8 @@ from ogas_hpc.domain import Array, Point, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError, malformed
 
+_MOST_UNNAMED = 15
+"""A longer first axis is more likely the grid's than the channels'."""
 _STRIP = 32
 _UNEVEN = 0.1
 """The share by which the time between two frames may differ from that between the first two."""
@@ -68,6 +70,10 @@ def tidied(yielded: Iterable[Any], units: Mapping[str, str]) -> Iterator[Frame]:
         if frame.fields and not len(set(frame.fields)) == len(frame.fields) == len(values):
             cause = f"frame {number} has {len(values)} channels, and the names {frame.fields}"
             raise malformed(cause, "give each channel a name of its own")
+        if not frame.fields and len(values) > _MOST_UNNAMED:
+            cause = f"frame {number} has shape {values.shape}, which means {len(values)} channels"
+            fix = "put channels first, as in `field[None]`; if they are so many, name them"
+            raise malformed(cause, fix)
         if frame.grid is not None and tuple(frame.grid) != values.shape[1:]:
             fix = 'start the ranks with problem.python, as in "mpiexec -n 4 python"'
             raise malformed(f"frame {number} is only a part of its grid", fix)

@@ -1,4 +1,4 @@
-"""Runs a Python solver in its owner's interpreter, which needs only Python 3.9 and NumPy.
+"""Runs a Python solver in its owner's interpreter, which needs only Python 3.10 and NumPy.
 
 It is run by its path, once for each simulation and rank.
 """
@@ -29,8 +29,13 @@ def frames_of(simulate: Callable[[Any], Any], point: Any, steady: bool) -> Itera
     frames: Any = simulate(point)
     if frames is None:
         raise TypeError("the solver returned None; `yield` each frame, of shape (channels, *grid)")
-    alone = isinstance(frames, Mapping) or hasattr(frames, "fields")
-    return [frames] if alone or (steady and hasattr(frames, "__array__")) else frames
+    array = hasattr(frames, "__array__")
+    if isinstance(frames, Mapping) or hasattr(frames, "fields") or (steady and array):
+        return [frames]
+    if array:  # Its first axis could be channels or time.
+        raise TypeError('the solver returned an array; `yield` each frame, or set kind = "steady"')
+    yielded: Iterable[Any] = frames
+    return yielded
 
 
 def _beside(name: str) -> Any:

@@ -1,6 +1,6 @@
 """What a client says to its worker. templates/client/ogas.c says the same.
 
-Users' own interpreters load this file by its path, so it needs only Python 3.9.
+Users' own interpreters load this file by its path, so it needs only Python 3.10.
 """
 
 import socket

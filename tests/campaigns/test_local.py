@@ -120,7 +120,7 @@ def test_a_solver_that_diverges_hangs_and_crashes_is_reported_case_by_case(campa
     ids=["import", "exception", "no channel axis"],
 )
 def test_a_solver_that_never_works_stops_the_campaign_early(campaign, solver, cause):
-    run = campaign({**RATE, **UNSTEERED, "budget.simulations": 100_000}, solver=solver)
+    run = campaign({**RATE, **UNSTEERED, "budget.simulations": 100}, solver=solver)
     assert run.submit("--wait", check=False).returncode == 1
     status = run.wait()
     assert status["state"] == "failed"
@@ -271,3 +271,22 @@ def test_a_solver_that_breaks_midway_stops_the_campaign_and_a_resume_loses_no_po
     (run.folder / "outage").unlink()
     run.resume()
     assert run.assert_finished()["simulations"]["done"] == 300
+
+
+def test_a_solver_may_use_pools_of_forked_and_of_spawned_processes(campaign):
+    solver = decay_with("""
+    import multiprocessing
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            rate = pool.apply(same, [point["rate"]])
+            pool.apply_async(same, [0, 1e4])
+    yield from frames({"rate": rate})
+
+def same(value, seconds=0):
+    __import__("time").sleep(seconds)
+    return value
+""")
+    sizes = {"budget.simulations": 3, "budget.steps": 3, "validation.simulations": 0}
+    run = campaign({**RATE, **UNSTEERED, **sizes, "problem.timeout": 60}, solver=solver)
+    run.submit()
+    assert run.assert_finished()["simulations"]["done"] == 3

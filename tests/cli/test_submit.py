@@ -246,6 +246,6 @@ def test_wait_follows_the_status_file_but_spares_slurm(prepare, monkeypatch):
 
 
 def test_live_view_never_reads_text_as_markup(capsys):
-    Console().print(watch.render(Status(reason="[/bold] :smile:", transport="[red]x"), []))
+    Console().print(watch.render(Status(reason="[/bold] :smile:", transport="[red]x")))
     out = capsys.readouterr().out
     assert "[/bold] :smile:" in out and "[red]x" in out

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ogas_hpc.domain import CampaignError
-from ogas_hpc.solvers import describe, load_solver
+from ogas_hpc.solvers import SimulationError, describe, load_solver
 from tests.solvers.ways import failure, frames, needs, settings
 
 HEAD = "import numpy as np\nfrom ogas_hpc import Frame\nu = np.arange(15.0).reshape(3, 5)\n"
@@ -130,3 +130,16 @@ def test_python_ranks_run_under_their_own_mpi_though_ours_is_first_on_the_path(t
     campaign = solver(tmp_path, PARALLEL, keys)
     assert np.array_equal(frames(campaign), [[0 * U], [U], [2 * U]])
     assert failure(campaign, a=1).endswith("the mesh is tangled")
+
+
+def test_a_grid_without_its_channel_axis_is_refused_unless_the_channels_have_names(tmp_path):
+    with pytest.raises(SimulationError, match="means 64 channels"):
+        frames(solver(tmp_path, "yield np.zeros((64, 64))"))
+    (tmp_path / "named").mkdir()
+    named = solver(tmp_path / "named", "yield {f'c{n}': np.zeros(64) for n in range(64)}")
+    assert frames(named)[0].values.shape == (64, 64)
+
+
+def test_a_returned_array_is_not_taken_for_frames(tmp_path):
+    with pytest.raises(TypeError, match="`yield` each frame"):
+        frames(solver(tmp_path, "return np.zeros((2, 8, 8))"))
