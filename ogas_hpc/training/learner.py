@@ -2,6 +2,7 @@
 
 import logging
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -78,9 +79,13 @@ class Learner:
             self._update = acceleration.recorded(self._optimiser.step)
             self._optimiser.restore(start)
         if ranks() > 1:
-            self._objective = DistributedDataParallel(
-                self._objective, broadcast_buffers=False, find_unused_parameters=self._users_model
-            )
+            with warnings.catch_warnings():  # Older versions of torch lack the keyword's successor.
+                warnings.filterwarnings("ignore", "`broadcast_buffers`", FutureWarning)
+                self._objective = DistributedDataParallel(
+                    self._objective,
+                    broadcast_buffers=False,
+                    find_unused_parameters=self._users_model,
+                )
         self._results: list[tuple[Array, Array, Array, Tensor]] = []
         self._skipped = self._stuck = self._minded = 0
         self._read_normalisation()

@@ -21,7 +21,8 @@ def test_three_jobs_train_on_two_nodes_and_leave_nothing_behind(campaign, login,
     settings = {"cluster.transport": transport, "cluster.trainer.nodes": 2, "budget.steps": 250}
     run = campaign({**settings, "cluster.solvers.workers": 3}, login, name="it's a $(touch x) dir")
     run.submit()
-    run.until(lambda status: status.sampler_transport == transport or status.ended)
+    run.let_sampler_catch_up()
+    run.until(lambda status: status.sampler_transport == transport)
     status = run.assert_finished()
     assert (status["transport"], status["simulations"]["done"]) == (transport, 40)
     assert run.directory.status().buffer.windows == 40 * 18

@@ -20,9 +20,10 @@ PLANE = {"problem.grid": 32, "problem.frames": 6, "validation.frames": 6}
     ],
 )
 def test_a_sampler_supplies_points_to_a_campaign(campaign, method, source, settings):
-    steps = 40 if method == "sobol" else 250
+    steps = 40 if method == "sobol" else 150
     run = campaign({"sampler.method": method, "budget.steps": steps, **settings})
     run.submit()
+    run.let_sampler_catch_up()
     assert run.assert_finished()["simulations"]["failed"] == 0
     sources = Counter(each["source"] for each in run.ask("simulations"))
     assert sources[source] and set(sources) <= {source, "uniform"}
@@ -32,6 +33,7 @@ def test_held_out_sets_are_shared_and_drawn_from_the_generator(campaign, tmp_pat
     shared = {"validation.directory": str(tmp_path / "shared")}
     steered = campaign({**shared, "validation.generated": 5, "budget.steps": 250})
     steered.submit()
+    steered.let_sampler_catch_up()
     steered.assert_finished()
     files = {file: file.stat().st_mtime_ns for file in (tmp_path / "shared").iterdir()}
 

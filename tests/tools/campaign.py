@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -87,6 +89,16 @@ class Campaign:
 
     def reach(self, step):
         self.until(lambda status: status.step >= step or status.ended)
+
+    def let_sampler_catch_up(self):
+        """Slow the ranks until a point is steered, or a small campaign may outrun its sampler."""
+        self.reach(1)
+        ranks = self.processes("ogas_hpc.roles.rank")
+        while {each.source for each in self.directory.simulations()} == {"uniform"}:
+            for number, seconds in ((signal.SIGSTOP, 1), (signal.SIGCONT, 0.1)):
+                for rank in ranks:
+                    rank.send_signal(number)
+                time.sleep(seconds)
 
     def wait(self, seconds=240):
         """Return the status once the campaign has ended, and so have all its processes."""
