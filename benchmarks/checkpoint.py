@@ -1,7 +1,8 @@
 """The share of a campaign's training time that checkpoints take away.
 
 Each step of a real campaign is timed from inside its model. The stall is what the steps between a
-snapshot and its commit take beyond the mean of the others, so it includes the writers' contention.
+snapshot and its commit take beyond those just before or after, whichever are quicker. So it
+includes the writers' contention.
 """
 
 import tempfile
@@ -13,7 +14,7 @@ from benchmarks.rows import Row
 from tests.tools.campaign import Campaign
 
 LONG = True
-EVERY, STEPS = 500, 2000
+EVERY, STEPS, NEAR = 500, 2000, 50
 TIMED_MODEL = """
 import os, time
 from ogas_hpc.surrogates.architecture import NETWORKS, SIZES
@@ -47,7 +48,7 @@ def run() -> list[Row]:
     usual = {**DEFAULTS, "problem.grid": 128, "problem.frames": 77}
     # All frames arrive before the first step, so the first checkpoint has all 4 GiB to write.
     large = {"space.rate": [0, 1e-3], "buffer.size": "4.1 GiB", "buffer.slack": 400}
-    large |= {**DEFAULTS, "sampler.method": "uniform"}
+    large |= {**DEFAULTS, "sampler.method": "uniform", "buffer.watermark": 400 * 2620}
     stalls = {"kdv1d": _stall(usual, None), "4 GiB buffer": _stall(large, LARGE_SOLVER)}
     return [
         Row(f"checkpoint, {name}", 100 * (1 - stall), 100, 1 - stall, 0.98, "% of time training")
@@ -67,10 +68,11 @@ def _stall(settings: dict, solver: str | None) -> float:
         commits = [(campaign.path / path / "zarr.json").stat().st_mtime for path in paths]
         ends = np.loadtxt(Path(folder, "times"))
     assert len(ends) == STEPS
-    during = np.zeros(STEPS - 1, bool)
+    seconds, excess = np.diff(ends), 0.0
     # The last checkpoint follows the last step. After a commit, the kept ones are verified.
     for number, committed in enumerate(commits[: STEPS // EVERY - 1], start=1):
-        during[number * EVERY - 1 : np.searchsorted(ends, committed + 0.5)] = True
-    seconds = np.diff(ends)
-    excess = seconds[during].sum() - during.sum() * seconds[~during].mean()
-    return max(0.0, float(excess / (ends[STEPS - EVERY - 1] - ends[0])))
+        first, last = number * EVERY - 1, np.searchsorted(ends, committed + 0.5)
+        assert last - first < EVERY - 2 * NEAR, "the checkpoints overlap"
+        usual = min(seconds[first - NEAR : first].mean(), seconds[last : last + NEAR].mean())
+        excess += seconds[first:last].sum() - (last - first) * usual
+    return float(excess / seconds[: STEPS - EVERY].sum())
