@@ -9,7 +9,7 @@ import typer
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
 from ogas_hpc.config import relocate
 from ogas_hpc.config.references import is_reference
-from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space
+from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space, State
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.parts import Part
@@ -62,7 +62,7 @@ def _check_fit(problem: Problem, folder: Path, shape: Shape) -> None:
     """A set holds unit coordinates, which mean something else in another space."""
     made_for = Part(folder / "problem.zarr").read()
     made_for["space"] = [*msgspec.json.decode(made_for["space"], type=Space).parameters.items()]
-    ours = {"space": [*problem.space.parameters.items()], "kind": problem.kind}
+    ours: State = {"space": [*problem.space.parameters.items()], "kind": problem.kind}
     if not is_reference(problem.name):
         ours["solver"] = problem.name
     differences = [key for key in ours if made_for.get(key) != ours[key]]
