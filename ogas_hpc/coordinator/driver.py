@@ -5,14 +5,13 @@ import logging
 import time
 from functools import partial
 
-from msgspec import structs
-
 from ogas_hpc import solvers
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.bulletin import Bulletin
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.commits import Commits, starting_point
 from ogas_hpc.coordinator.crew import Broken, Crew
+from ogas_hpc.coordinator.direction import Director
 from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.endings import Ending
 from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
@@ -23,7 +22,7 @@ from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
 from ogas_hpc.domain import messages as m
 from ogas_hpc.schedulers import Scheduler, SchedulerError
-from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import GENERATED, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.transport import Closed, Hub, Peer, listen_hosts
 
@@ -31,7 +30,6 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.05
 _FAREWELL_SECONDS = 2.5
-_DRY_SECONDS = 5
 _REPLACEABLE = ("worker", "sampler")
 
 
@@ -39,22 +37,22 @@ class Coordinator:
     def __init__(self, directory: CampaignDirectory, scheduler: Scheduler, journal: Journal):
         self._directory, self._journal = directory, journal
         campaign = self._campaign = directory.campaign
-        self._problem = solvers.describe(campaign)
-        journal.shape = self._problem.shape or journal.shape
-        if self._problem.fields:
-            journal.fields, journal.units = self._problem.fields, self._problem.units
+        problem = solvers.describe(campaign)
+        journal.shape = problem.shape or journal.shape
+        if problem.fields:
+            journal.fields, journal.units = problem.fields, problem.units
         credentials = directory.credentials(journal.incarnation)
 
         checkpoint = starting_point(directory)
-        self._checkpoint = str(checkpoint.path) if checkpoint else None
+        path = str(checkpoint.path) if checkpoint else None
         step = checkpoint.step if checkpoint else 0
         log.info("incarnation %d starts at step %d", journal.incarnation, step)
         saved = checkpoint.read("ledger") if checkpoint else None
         sampler = checkpoint.read("sampler")["state"] if checkpoint else None
 
         self.crew = Crew(campaign, step)
-        self._steering = Steering(campaign, self._problem, credentials, sampler)
-        self._agenda = Agenda(directory, self._problem, self._steering, saved, step)
+        self._steering = Steering(campaign, problem, credentials, sampler)
+        self._agenda = Agenda(directory, problem, self._steering, saved, step)
         self._dispatcher = Dispatcher(campaign, journal, self._agenda, self.crew)
         self._commits = Commits(directory, journal, self.crew, self._agenda, self._steering)
         self._watch = JobWatch(campaign, scheduler, journal)
@@ -62,16 +60,15 @@ class Coordinator:
             directory, journal, self.crew, self._agenda, self._dispatcher, self._steering
         )
         self._limits = Limits(directory, self.crew, self._agenda, self._dispatcher, self._watch)
+        self._director = Director(directory, self.crew, self._agenda, problem, path)
         ledger = self._agenda.training
-        self._restore = m.Restore(self._checkpoint, ledger.next_id, ledger.unfinished)
+        self._restore = m.Restore(path, ledger.next_id, ledger.unfinished)
 
         self._peers: dict[Peer, m.Hello] = {}
         self._warned: set[Peer] = set()
         self._unusable: set[str] = set()
-        self._told: dict[type, object] = {}
-        self._asked_to_generate: Peer | None = None
         self._ending: Ending | None = None
-        self._stopping = self._last_fed = awake()
+        self._stopping = 0.0
 
         bind, hosts = listen_hosts(campaign.cluster)
         self.hub = Hub(bind, credentials, m.Report, campaign.cluster.heartbeat)
@@ -208,7 +205,8 @@ class Coordinator:
 
     def _tick(self, now: float) -> None:
         try:
-            self._direct_crew()
+            stop = self._ending is not None and self._ending.checkpoint
+            self._director.direct_crew(self._journal, stop=stop)
             self._commits.tick(now)
             if self._bulletin.tick(now, self._watch) and (ending := self._limits.reached(now)):
                 self._stop(ending)
@@ -216,73 +214,16 @@ class Coordinator:
                 if now - self._stopping > self._campaign.cluster.patience:
                     raise Broken("the last checkpoint takes longer than cluster.patience")
                 return
-            self._refill_if_dry(now)
+            self._director.refill_if_dry(now)
             self._dispatcher.hand_out(now)
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
-            self._complete_held_out()
+            self._director.complete_held_out(self._steering.sampler)
             self._watch.fleet.size_for(self._agenda.outstanding)
             self._watch.tick(now)
-            if self._is_finished():
+            if self._director.is_finished(self._bulletin.evaluation):
                 self._stop(Ending("finished"))
         except CampaignError as error:
             self._fail(error)
-
-    def _direct_crew(self) -> None:
-        ledger, steps = self._agenda.training, self._campaign.budget.steps
-        if self.crew.serving:
-            self._tell("buffer", m.Phase(ledger.complete, self.crew.progress.step >= steps))
-        if not (self.crew.assembled and self._journal.shape):
-            return
-        if m.Begin not in self._told:
-            seen = {key: getattr(self._journal, key) for key in ("shape", "fields", "units")}
-            problem = structs.replace(self._problem, **seen)
-            self._tell("rank", m.Begin(problem, self._checkpoint, self.crew.rendezvous))
-        self._tell("rank", m.Pace(self._agenda.step_limit, ledger.complete, self._validated_on()))
-        if self._ending and self._ending.checkpoint:
-            self._tell("rank", m.TakeSnapshot(stop=True))
-
-    def _validated_on(self) -> int:
-        validation = self._agenda.held_out.get(VALIDATION)
-        return validation.ledger.done if validation and validation.on_disk else 0
-
-    def _tell(self, kind: str, command: m.Command) -> None:
-        """Send a command, unless it is what was last said."""
-        if self._told.get(type(command)) != command:
-            self._told[type(command)] = command
-            self.crew.tell(kind, command)
-
-    def _refill_if_dry(self, now: float) -> None:
-        """A last simulation can push all others out of the buffer, and then diverge."""
-        dry = self._agenda.training.complete and self.crew.progress.starving
-        if not dry or self.crew.fill.windows:
-            self._last_fed = now
-        elif now - self._last_fed > _DRY_SECONDS:
-            done = [each.id for each in self._directory.simulations() if each.state == "done"]
-            self._agenda.reopen(done[-self._campaign.slack :])
-
-    def _complete_held_out(self) -> None:
-        for name, held in self._agenda.held_out.items():
-            if held.ledger.complete:
-                if self.crew.serving and not held.flushing:
-                    held.flushing = True
-                    held.store.flush()
-                    self.crew.tell("buffer", m.Flush(name))
-            elif not held.unit and self.crew.progress.step >= self._campaign.budget.steps:
-                sampler = self._steering.sampler
-                if sampler and sampler is not self._asked_to_generate:
-                    self._asked_to_generate = sampler
-                    sampler.send(m.Generate(held.ledger.budget))
-
-    def _is_finished(self) -> bool:
-        steps, evaluation = self._campaign.budget.steps, self._bulletin.evaluation
-        evaluated = evaluation is not None and evaluation.step >= steps
-        return (
-            self.crew.serving
-            and self.crew.progress.step >= steps
-            and self._agenda.complete
-            and all(held.on_disk for held in self._agenda.held_out.values())
-            and (evaluated or not self._validated_on())
-        )
 
     def _heed(self, notice: m.Notice) -> None:
         if notice == "terminated":
@@ -313,5 +254,5 @@ class Coordinator:
                 self._commits.patience = self._campaign.cluster.patience / 2
 
     def _has_stopped(self) -> bool:
-        nothing_to_save = m.Begin not in self._told and not self._commits.behind
+        nothing_to_save = not self._director.begun and not self._commits.behind
         return self._commits.closed or nothing_to_save or not self._journal.shape
