@@ -48,7 +48,11 @@ def command(
         ("fields", ", ".join(problem.fields)),
         *((name, _span(kind)) for name, kind in problem.space.parameters.items()),
     ]
-    print_columns(rows if problem.space.parameters else [*rows, ("parameters", "none that vary")])
+    print_columns(
+        rows
+        if problem.space.parameters
+        else [*rows, ("parameters", "none that vary; name any with --parameter")]
+    )
     print(f"To train on it, name {target} as data.replay in a campaign file.")
 
 

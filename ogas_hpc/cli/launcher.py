@@ -145,7 +145,7 @@ def _print_lists(campaign: Campaign, lists: dict[str, Listed]) -> None:
             held_out = campaign.validation.simulations
             print(
                 f"The archive has {replayed:,} simulations to train on and {held_out:,} held out."
-                f" The budget of {budget:,} makes {budget / replayed:.3g} passes over them."
+                f" The budget of {budget:,} is {budget / replayed:.3g} times that."
             )
         else:
             print(

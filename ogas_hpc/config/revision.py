@@ -39,6 +39,7 @@ REVISABLE = (
     "problem.python",
     "program.commands",
     "program.case",
+    "program.output",
     "program.environment.*",
     "program.scratch",
     "program.keep_failed",

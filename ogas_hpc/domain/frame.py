@@ -30,6 +30,9 @@ class Frame:
         if isinstance(self.values, Mapping):
             object.__setattr__(self, "fields", tuple(map(str, self.values)))
             object.__setattr__(self, "values", list(self.values.values()))
+        parts = self.values if isinstance(self.values, (list, tuple)) else [self.values]
+        if any(hasattr(part, "filled") and np.ma.is_masked(part) for part in parts):
+            raise ValueError("a field has masked cells; give them a value, as in u.filled(0)")
         if unknown := [name for name in self.units if name not in self.fields]:
             raise ValueError(f"units are given for {unknown}, which are not fields")
         if (self.start is None) != (self.grid is None):

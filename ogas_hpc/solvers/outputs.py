@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,7 +30,7 @@ class Outputs:
             path: _stamp(path) for each in self._patterns for _, path in self._all(each)
         }
         self._read: dict[Path, _Stamp | None] = {}
-        self._reached = -1.0
+        self._numbers: list[float] = []
 
     def frames(self, commands: Commands) -> Iterator[Frame]:
         """A frame is complete once a later one is begun and its files are closed, or at the end."""
@@ -44,14 +45,22 @@ class Outputs:
                     break
                 pause = max(pause / 2, _SOONEST)
                 yield from self._take(number, files)
-        for number, files in self._begun()[-1 if self._steady else 0 :]:
+        rest = self._begun()[-1 if self._steady else 0 :]
+        for number, files in rest[:-1] if self._ends_off_the_beat(rest) else rest:
             yield from self._take(number, files)
         if not self._read:
             cause = f"the program wrote no file that matches {self._patterns[0]}"
-            raise malformed(cause, "correct program.output")
+            names = sorted(self._name(each) for each in self._folder.rglob("*") if each.is_file())
+            raise malformed(f"{cause}; its case has {names!s:.300}", "correct program.output")
         for file, stamp in self._read.items():
             if _stamp(file) not in (stamp, None):
                 raise malformed(f"{self._name(file)} changed after it was read", _AT_THE_END)
+
+    def _ends_off_the_beat(self, rest: list[tuple[float, list[Path]]]) -> bool:
+        """Many programs add a last dump, as in 100, 200, 300, 310. That is no whole step."""
+        gaps = [b - a for a, b in pairwise([*self._numbers, *(number for number, _ in rest)])]
+        regular = len(gaps) > 2 and len(set(gaps[:-1])) == 1
+        return "*" in self._patterns[0] and regular and gaps[-1] < gaps[0]
 
     def _begun(self) -> list[tuple[float, list[Path]]]:
         found: dict[float, list[Path]] = {}
@@ -77,9 +86,9 @@ class Outputs:
         if len(files) != len(self._patterns):
             cause = f"the frame of {name} has {len(files)} files, not {len(self._patterns)}"
             raise malformed(cause, "correct program.output")
-        if number <= self._reached:
+        if self._numbers and number <= self._numbers[-1]:
             raise malformed(f"{name} was written after a later frame", _AT_THE_END)
-        self._reached = number
+        self._numbers.append(number)
         self._read |= {file: _stamp(file) for file in files}
         fields = self._reader.read(files)
         if self._steady or NUMBERED.search(self._patterns[0]):

@@ -113,7 +113,13 @@ class Reader:
 
     def _csv(self, file: Path) -> _Fields:
         coordinates = self._settings.coordinates
-        columns = read_columns(file, coordinates, self._settings.fields)
+        fields = self._settings.fields
+        unasked = [] if coordinates else [name for name in "xy" if name not in fields]
+        columns = read_columns(file, coordinates, [*fields, *unasked])
+        levels = [len(np.unique(columns.pop(name))) for name in unasked if name in columns]
+        rows_in_all = max(map(len, columns.values()), default=0)
+        if len(levels) == 2 and min(levels) > 1 and rows_in_all % (levels[0] * levels[1]) == 0:
+            raise ValueError('its x and y form a grid, so set program.coordinates = ["x", "y"]')
         places = [columns[name] for name in coordinates]
         rows = on_grid(np.stack(places, axis=1)) if places else slice(None)
         return {name: partial(_placed, values, rows) for name, values in columns.items()}

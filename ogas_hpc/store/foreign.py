@@ -16,7 +16,7 @@ from ogas_hpc.domain import Array, CampaignError, Point, Shape
 from ogas_hpc.store.archive import POINT
 
 _BLOCK = 32 << 20
-_TIMES = ("dimensions/time", "time", "times", "t")
+_TIMES, _TIME_GROUPS = ("time", "times", "t"), ("dimensions", "coordinates", "coords")
 _UNEVEN = 0.1
 _LETTERS = {
     "s": ("simulation", "sample", "run", "trajectory", "member", "case", "batch"),
@@ -105,9 +105,12 @@ class Runs:
 
     def _times(self, group: Any) -> list[list[float]]:
         known = np.full((self.count, 2), np.nan)
-        named = (group[name] for name in _TIMES if name in group)
         fitting = ((self.length,), (self.count, self.length))
-        axis = next((each for each in named if getattr(each, "shape", ()) in fitting), None)
+        named = _time_axes(group)
+        axis = next((each for each in named if each.shape in fitting), None)
+        if named and axis is None and not self.steady:
+            cause = f"it has times of shape {named[0].shape}, and {self.length} frames"
+            raise CampaignError(cause, "check which of --axes is t")
         if "start_time" in group and "interval" in group:  # One of our own archives.
             known[:, 0], known[:, 1] = group["start_time"][()], group["interval"][()]
         elif axis is not None and axis.dtype.kind in "iuf" and not self.steady:
@@ -224,6 +227,19 @@ def _arrays(group: Any) -> dict[str, Any]:
     return {name: group[name] for name in sorted(group) if hasattr(group[name], "shape")}
 
 
+def _time_axes(group: Any) -> list[Any]:
+    """Arrays of several times, at the top or in a group such as `dimensions`. `T` is a field."""
+    holders = [group, *(group[name] for name in sorted(group) if name.lower() in _TIME_GROUPS)]
+    arrays = (
+        item for each in holders if not hasattr(each, "shape") for item in _arrays(each).items()
+    )
+    return [
+        array
+        for name, array in arrays
+        if name.lower() in _TIMES and 0 < array.ndim < 3 and array.size > 1 and name != "T"
+    ]
+
+
 def _dimensions(array: Any) -> list[str]:
     """As xarray names them in Zarr 3, Zarr 2 and netCDF 4. Empty if it does not."""
     if hasattr(array, "dims"):
@@ -247,11 +263,15 @@ def _plain_fields(group: Any, choices: Choices) -> list[_Field]:
     arrays = _arrays(group)
     rank = len(choices.axes) or max((array.ndim for array in arrays.values()), default=0)
     largest = [name for name, array in arrays.items() if array.ndim == rank]
+    if "c" in choices.axes and largest:  # Scalar fields beside a vector.
+        shape = zip(choices.axes, arrays[largest[0]].shape, strict=True)
+        scalar = tuple(size for axis, size in shape if axis != "c")
+        largest += [name for name, array in arrays.items() if array.shape == scalar]
     names = choices.fields or [name for name in largest if name not in choices.parameters]
     if not names:
         listed = {name: array.shape for name, array in arrays.items()} or list(group)
         cause = f"no field is found among {listed!s:.300}"
-        raise CampaignError(cause, "name each with --field, and check --axes")
+        raise CampaignError(cause, "name each with --field, as in group/u, and check --axes")
     fields: list[_Field] = []
     for name in names:
         if not hasattr(array := group.get(name), "shape"):
@@ -260,6 +280,7 @@ def _plain_fields(group: Any, choices: Choices) -> list[_Field]:
             cause = f'"{name}" has the type {array.dtype}'
             raise CampaignError(cause, "name real fields; a complex one is two", key="--field")
         axes = choices.axes or _letters(_dimensions(array))
+        axes = axes.replace("c", "") if array.ndim == len(axes) - 1 else axes
         letters = "".join(sorted(axes.replace("c", "")))
         understood = letters.removeprefix("s").removeprefix("t") in ("x", "xy", "xyz")
         # Named axes may still hide the simulations or the time under a name that we do not know.

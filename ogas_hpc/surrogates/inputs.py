@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Problem, Real
+from ogas_hpc.domain.frame import Frame
+
+States: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+"""One frame or a batch of them: arrays, or named fields."""
 
 
 def checked_unit(problem: Problem, point: object) -> Array:
@@ -31,7 +36,7 @@ def checked_unit(problem: Problem, point: object) -> Array:
     return problem.space.unit({name: point[name] for name in problem.conditioning})
 
 
-def checked_states(problem: Problem, state: ArrayLike | None) -> Array | None:
+def checked_states(problem: Problem, state: States | None) -> Array | None:
     """One frame or a batch of them, or None for a steady problem."""
     assert problem.shape is not None
     if problem.kind == "steady":
@@ -42,7 +47,9 @@ def checked_states(problem: Problem, state: ArrayLike | None) -> Array | None:
     if state is None:
         raise CampaignError("a transient surrogate steps from a state", fix)
     try:
-        states = np.asarray(state).astype(np.float32, casting="same_kind", copy=False)
+        states = np.asarray(_in_order(problem, state)).astype(
+            np.float32, casting="same_kind", copy=False
+        )
     except (TypeError, ValueError) as error:
         raise CampaignError("the state is not an array of real numbers", fix) from error
     if problem.shape not in (states.shape, states.shape[1:]):
@@ -50,6 +57,19 @@ def checked_states(problem: Problem, state: ArrayLike | None) -> Array | None:
     if not np.isfinite(states).all():
         raise CampaignError("the state holds NaN or infinite values", "give a finite state")
     return states
+
+
+def _in_order(problem: Problem, state: Any) -> Any:
+    """Named fields, in the order of the surrogate's channels."""
+    if isinstance(state, list | tuple) and state and isinstance(state[0], Mapping | Frame):
+        return [_in_order(problem, each) for each in state]
+    frame = Frame(state) if isinstance(state, Mapping) else state
+    if not (isinstance(frame, Frame) and frame.fields):
+        return state
+    if sorted(frame.fields) != sorted(problem.fields):
+        fix = f"give the fields {problem.fields}" if problem.fields else "give a plain array"
+        raise CampaignError(f"the state has the fields {tuple(frame.fields)}", fix)
+    return [frame.values[list(frame.fields).index(name)] for name in problem.fields]
 
 
 def _takes(parameter: Parameter, value: object) -> bool:

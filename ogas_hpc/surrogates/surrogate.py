@@ -8,13 +8,12 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ogas_hpc.domain import Array, CampaignError, Problem, State
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.ensemble import Ensemble
-from ogas_hpc.surrogates.inputs import checked_states, checked_unit
+from ogas_hpc.surrogates.inputs import States, checked_states, checked_unit
 from ogas_hpc.surrogates.normalisation import mean_square
 
 Points: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -35,14 +34,14 @@ class Surrogate:
         self.ensemble = Ensemble(problem, architecture).to(device).eval()
         self.step = 0
 
-    def predict(self, point: Points, state: ArrayLike | None = None) -> Prediction:
+    def predict(self, point: Points, state: States | None = None) -> Prediction:
         """The frame after `state`, or a steady problem's field.
 
         A list of points, an array of states, or both, give a batch.
         """
         return self._forecast(point, state, 1, time=0)
 
-    def rollout(self, point: Points, state: ArrayLike, steps: int) -> Prediction:
+    def rollout(self, point: Points, state: States, steps: int) -> Prediction:
         """The `steps` frames after `state`, as ([batch,] time, channels, *grid)."""
         if self.ensemble.steady:
             raise CampaignError("a steady problem has no time to roll out", "use predict(point)")
@@ -114,7 +113,7 @@ class Surrogate:
         return torch.from_numpy(np.array(states[rows], np.float32)).to(self.device)
 
     def _forecast(
-        self, point: Points, state: ArrayLike | None, steps: int, time: int | slice
+        self, point: Points, state: States | None, steps: int, time: int | slice
     ) -> Prediction:
         units = np.array(
             [checked_unit(self.problem, each) for each in point]

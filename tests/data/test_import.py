@@ -128,3 +128,20 @@ def test_what_is_unclear_is_refused_and_leaves_nothing(tmp_path, bring, choices,
     with pytest.raises(CampaignError, match=words):
         bring(tmp_path, **choices)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["a.h5", "b.h5"]
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"), [([0, 0.1, 0.5, 3], "unevenly spaced"), ([0, 1, 2], "and 4 frames")]
+)
+def test_times_are_checked_whatever_their_letter_case(tmp_path, bring, times, cause):
+    file = write_hdf5(tmp_path / "a.h5", u=RANDOM.random((4, 5, 6)), Time=times)
+    with pytest.raises(CampaignError, match=cause):
+        bring(file, axes="txy")
+
+
+def test_a_scalar_field_comes_along_with_a_vector(tmp_path, bring):
+    velocity, pressure = RANDOM.random((4, 5, 6, 2), "f4"), RANDOM.random((4, 5, 6), "f4")
+    archive = bring(write_hdf5(tmp_path / "a.h5", U=velocity, p=pressure), axes="txyc")
+    assert archive.problem.fields == ("U[0]", "U[1]", "p")
+    [(_, frames)] = contents(archive.path)
+    np.testing.assert_array_equal(frames[:, 2], pressure)

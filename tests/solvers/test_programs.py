@@ -180,3 +180,17 @@ def test_openfoams_formats_and_a_renumbered_graded_mesh_read_alike(tmp_path):
         found.append(np.array(frames(campaign, viscosity=0.05, lid_speed=1))[-2:, :2])
     assert found[0].shape == (2, 2, 3, 2)
     assert np.allclose(found[1:], found[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("last", "kept"), [(310, 4), (400, 5)])
+def test_a_last_dump_that_cuts_an_even_series_short_is_no_frame(tmp_path, last, kept):
+    campaign = script(tmp_path, f"for n in 0 100 200 300 {last}; do put $n $1; done")
+    assert len(frames(campaign)) == kept
+
+
+def test_a_table_on_a_plane_is_not_flattened(tmp_path):
+    table = "x,y,u\\n" + "".join(f"{x},{y},1\\n" for x in range(3) for y in range(2))
+    text = f"printf '{table}' > u_$1.csv"
+    assert "set program.coordinates" in failure(script(tmp_path, text))
+    found = frames(script(tmp_path, text, {"program.coordinates": ["x", "y"]}))
+    assert found[0].values.shape == (1, 3, 2)

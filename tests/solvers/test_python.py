@@ -143,3 +143,9 @@ def test_a_grid_without_its_channel_axis_is_refused_unless_the_channels_have_nam
 def test_a_returned_array_is_not_taken_for_frames(tmp_path):
     with pytest.raises(TypeError, match="`yield` each frame"):
         frames(solver(tmp_path, "return np.zeros((2, 8, 8))"))
+
+
+@pytest.mark.parametrize("frame", ["{}[None]", "{{'u': {}}}"])
+def test_masked_cells_are_not_taken_for_values(tmp_path, frame):
+    with pytest.raises(ValueError, match="masked cells"):
+        frames(solver(tmp_path, "yield " + frame.format("np.ma.masked_equal(u, 3)")))
