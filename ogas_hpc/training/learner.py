@@ -49,7 +49,7 @@ def pick_device(campaign: Campaign, local_rank: int) -> torch.device:
 class Learner:
     def __init__(self, campaign: Campaign, problem: Problem, device: torch.device) -> None:
         self._campaign, settings = campaign, campaign.training
-        if device.type == "cuda":
+        if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)
         torch.manual_seed(campaign.seed)
         self.surrogate = Surrogate(problem, Architecture.of(campaign.surrogate), device)
