@@ -30,8 +30,8 @@ def run() -> list[Row]:
     cases = [("cpu", ("kdv1d", 128, "laptop", 32), {}), ("cpu", ("ks2d", 64, "laptop", 8), {})]
     if torch.cuda.is_available():
         small, large = ("ks2d", 64, "laptop", 32), ("ks2d", 256, "paper", 64)
-        cases += [("cuda", small, {}), ("cuda", small, {"cuda_graphs": True}), ("cuda", large, {})]
-        cases += [("cuda", large, dict.fromkeys(SWITCHES, True))]
+        cases += [("cuda", small, {}), ("cuda", large, {})]
+        cases += [("cuda", large, dict.fromkeys(on, True)) for on in (SWITCHES[::2], SWITCHES)]
     return [
         compare(torch.device(device), campaign_for(model, *case, **training))
         for device, case, training in cases

@@ -45,5 +45,5 @@ class TrainingSettings(Settings):
     """Compute in bfloat16. Weights, loss and evaluation stay in float32."""
     compile: bool = False
     """Fuse the model's operations with `torch.compile`, at the cost of a slower start."""
-    cuda_graphs: bool = False
-    """On a GPU, record a step once and replay it without Python."""
+    cuda_graphs: bool | None = None
+    """On a GPU, replay each step as recorded. By default, for laptop-size models on one rank."""

@@ -73,7 +73,9 @@ class Learner:
         if settings.compile:
             for member in self._ensemble.members:
                 acceleration.compile_for_training(member)
-        if settings.cuda_graphs and device.type == "cuda":
+        small = campaign.surrogate.size == "laptop" and not self._users_model and ranks() == 1
+        graphs = small if settings.cuda_graphs is None else settings.cuda_graphs
+        if graphs and device.type == "cuda":
             acceleration.record_passes(self._objective, self._pieces[0])
             start = self._optimiser.state()
             self._update = acceleration.recorded(self._optimiser.step)

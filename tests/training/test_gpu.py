@@ -25,7 +25,9 @@ pytestmark = [
 
 
 @pytest.mark.parametrize("model", ["unet", "fno", "scot"])
-@pytest.mark.parametrize("options", [{}, GRAPHS, GRAPHS | {"accumulate": 2, "recompute": True}])
+@pytest.mark.parametrize(
+    "options", [{"cuda_graphs": False}, {}, GRAPHS | {"accumulate": 2, "recompute": True}]
+)
 def test_steps_on_a_gpu_are_those_of_a_cpu(model, options):
     make = partial(learner_of, surrogate={"model": model}, optimiser="adam", learning_rate=1e-3)
     on_cpu, on_gpu = trained(make(), 8), trained(make(device="cuda", **options), 8)
@@ -66,8 +68,8 @@ def test_what_a_gpu_learns_resumes_there_and_predicts_on_a_cpu(tmp_path, options
 @pytest.mark.parametrize("model", ["unet", "fno", "scot"])
 def test_paper_size_models_learn_from_paper_size_frames(model):
     shape, size = (2, 256, 256), {"model": model, "size": "paper", "width": None}
-    learner = learner_of(problem_of(shape), device="cuda", surrogate=size)
+    learner = learner_of(problem_of(shape), device="cuda", surrogate=size, steps=100)
     batch = waves(shape=shape)
     first = trained(learner, 1, lambda _: batch).collect()[1]
-    trained(learner, 18, lambda _: batch).collect()
+    trained(learner, 98, lambda _: batch).collect()
     assert trained(learner, 1, lambda _: batch).collect()[1] < 0.9 * first

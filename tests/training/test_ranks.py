@@ -23,6 +23,8 @@ SHARES = {
 }
 pytestmark = pytest.mark.slow
 
+torch.backends.cudnn.allow_tf32 = False  # Its rounding depends on how a batch is shared.
+
 
 def study(device, rank=None):
     """With no rank, one process takes all the shares."""
