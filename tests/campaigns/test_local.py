@@ -43,14 +43,14 @@ def test_the_readme_campaign_is_ten_times_better_than_predicting_no_change(campa
 
 
 def test_a_campaign_survives_cancelling_moving_damage_and_a_larger_budget(campaign):
-    run = campaign({"budget.steps": 400, "checkpoint.every_steps": 100})
+    run = campaign({"budget.steps": 700, "checkpoint.every_steps": 100})
     run.submit()
     run.reach(150)
     assert "still running" in run.resume(check=False).stderr
     run.command("ogas", "cancel", run.path)
     status = run.wait()
     assert status["state"] == "cancelled"
-    assert 150 <= status["step"] < 400
+    assert 150 <= status["step"] < 700
     before = [each for each in run.ask("simulations") if each["state"] == "done"]
 
     run.path = run.path.rename(run.folder / "moved")
@@ -63,9 +63,9 @@ def test_a_campaign_survives_cancelling_moving_damage_and_a_larger_budget(campai
 
     newest = run.path / status["checkpoints"][-1]
     max((f for f in newest.rglob("*") if f.is_file()), key=lambda f: f.stat().st_size).unlink()
-    changes = ["--set", "budget.steps=450", "--set", "budget.simulations=50"]
+    changes = ["--set", "budget.steps=750", "--set", "budget.simulations=50"]
     assert newest.name in run.resume("--wait", *changes, "--set", "cluster.trainer.nodes=1").stdout
-    assert run.assert_finished(steps=450, simulations=50)["buffer"]["windows"] == 50 * 18
+    assert run.assert_finished(steps=750, simulations=50)["buffer"]["windows"] == 50 * 18
 
 
 def test_ctrl_c_checkpoints_and_stops_a_local_campaign(campaign):

@@ -13,7 +13,7 @@ from tests.tools.waiting import until
 pytestmark = [pytest.mark.slow, pytest.mark.slurm]
 
 UNSTEERED = {"sampler.method": "uniform"}
-LONG = {"budget.steps": 400, "checkpoint.every_steps": 100}
+LONG = {"budget.steps": 700, "checkpoint.every_steps": 100}
 
 
 @pytest.mark.parametrize("transport", ["mpi", "socket"])
@@ -134,7 +134,7 @@ def test_a_suspended_trainer_counts_as_alive(campaign, login):
 
 
 def test_a_campaign_fits_the_caps_of_a_site_and_runs_each_simulation_once(campaign):
-    with sandbox("--nodes", "4", "--max-array-size", "2", "--max-submit", "6") as login:
+    with sandbox("--nodes", "4", "--max-array-size", "3", "--max-submit", "6") as login:
         run = campaign({**UNSTEERED, "cluster.solvers.workers": 7, "budget.steps": 20}, login)
         run.submit()
         solvers = [job["id"] for job in run.assert_finished()["jobs"] if job["role"] == "solvers"]

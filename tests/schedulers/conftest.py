@@ -36,7 +36,8 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def strict_cluster():
-    with sandbox("--max-array-size", "3", "--max-submit", "9", kill_wait=60) as login:
+    # No cap on jobs beside it: the sandbox's would count arrays that this one then refuses.
+    with sandbox("--max-array-size", "3", kill_wait=60) as login:
         yield shlex.join(login)
 
 

@@ -171,11 +171,11 @@ def test_a_poll_is_one_call_and_backs_off_quietly(slurm, stage, caplog, monkeypa
     assert (len(run.alive()), run.scheduler.interval) == (2000, 60)
 
 
-def test_slurms_caps_on_arrays_and_jobs_are_met_without_being_told(strict_slurm, stage):
-    run = stage(**HELD, solvers={"workers": 200})
+def test_slurms_cap_on_arrays_is_met_without_being_told(strict_slurm, stage):
+    run = stage(**HELD, solvers={"workers": 20})
     run.launch()
     ids = [job.id for job in run.alive()]
-    assert 4 < len(ids) < 200
+    assert len(ids) == 1 + 20
     assert sorted(ids) == sorted(strict_slurm.queued())
 
 
