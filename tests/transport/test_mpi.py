@@ -27,6 +27,7 @@ def test_a_lost_gateway_is_dead_before_its_room_is_freed(fault, sink, serve, con
     port = serve(BRIEF)
     busy, idle = connect(port, "mpi", BRIEF), connect(port, "mpi", BRIEF)
     stream(idle, 0, 0, finish=False)
+    until(lambda: 0 in sink.blocks)  # An opening may wait in the kernel for a first block.
     (gateway,) = helpers("gateway")
     alive_at_release = []
     sink.on_reserve = lambda: gateway.send_signal(fault)
