@@ -17,6 +17,7 @@ from ogas_hpc.transport import Peer
 log = logging.getLogger(__name__)
 
 _TIMEOUT_FACTOR, _SHORTEST_TIMEOUT = 20, 3600
+_OVERRUN_SECONDS = 0.5
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Dispatcher:
         """When workers got orders with no time-out, for want of a simulation to go by."""
         self._streaks = Streaks(counts(agenda.ledgers))
         self.joined = 0
+        self._overrun_until, self._overruns = 0.0, 0
         self._placed = Counter(dict.fromkeys(range(crew.nodes), 0))
 
     def join(self, peer: Peer) -> None:
@@ -95,11 +97,21 @@ class Dispatcher:
             self._agenda.training.failed and not self._journal.shape
         )
         while peer := next(filter(self._streaks.trusts, self._idle), None):
-            if not (assignments := self._agenda.take(progress.step, starving)):
+            assignments = self._agenda.take(progress.step, starving=False)
+            if not assignments and starving and self._may_overrun(now):
+                assignments = self._agenda.take(progress.step, starving=True)
+            if not assignments:
                 return
             self._order(peer, assignments, now)
         if self._idle and len(self._idle) == len(self.workers):
             raise self._agenda.hopeless()
+
+    def _may_overrun(self, now: float) -> bool:
+        """News that the trainer is fed comes late: quick solvers could use up the budget first."""
+        if now >= self._overrun_until:
+            self._overrun_until, self._overruns = now + _OVERRUN_SECONDS, 0
+        self._overruns += 1
+        return self._overruns <= self._campaign.slack
 
     def _order(self, peer: Peer, assignments: list[Assignment], now: float) -> None:
         del self._idle[peer]
