@@ -8,6 +8,7 @@ from ogas_hpc.config.base import Count, Seconds, Settings, Whole
 from ogas_hpc.config.buffer import BufferSettings
 from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.config.data import REPLAY, DataSettings
+from ogas_hpc.config.mesh import MeshSettings
 from ogas_hpc.config.problem import ProblemSettings
 from ogas_hpc.config.program import ProgramSettings
 from ogas_hpc.config.sampler import SamplerSettings
@@ -63,6 +64,7 @@ class Campaign(Settings):
     program: ProgramSettings = ProgramSettings()
     space: dict[str, ParameterSettings] = Field(default_factory=dict)
     data: DataSettings = DataSettings()
+    mesh: MeshSettings = MeshSettings()
     budget: Budget = Budget()
     sampler: SamplerSettings = SamplerSettings()
     surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)

@@ -4,10 +4,11 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from ogas_hpc.domain.mesh import MeshKind
 from ogas_hpc.domain.space import Space
 
 Shape: TypeAlias = tuple[int, ...]
-"""(channels, *grid). Frames are float32 from the solver's process onwards."""
+"""(channels, *grid), or just (channels,) on meshes. Frames are float32 from the solver's process onwards."""
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -19,6 +20,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     periodic: bool = False
     shape: Shape | None = None
     """Unknown for a user's solver until its first frame."""
+    mesh: MeshKind | None = None
+    """None on a grid. It is known along with the shape."""
     fields: tuple[str, ...] = ()
     units: dict[str, str] = {}
     """From a field's name to its unit, where that is known."""

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from ogas_hpc.domain.arrays import Array
+from ogas_hpc.domain.mesh import Drawn, Geometry
 
 TRAINING = "training"
 
@@ -30,18 +31,21 @@ class Trajectory(Struct, frozen=True, eq=False):
     simulation: int
     unit: Array
     frames: Array
-    """(time, channels, *grid)"""
+    """(time, channels, *grid), or (time, channels, points) on a mesh."""
+    meshes: tuple[Geometry, ...] = ()
+    """None on a grid, one if the mesh stands still, or else one for each frame."""
 
 
 class Batch(Struct, frozen=True, eq=False):
     """Windows of consecutive frames, drawn for one training step."""
 
     windows: Array
-    """(batch, window, channels, *grid)"""
+    """(batch, window, channels, *grid), or (batch, window, channels, points) on a mesh."""
     lengths: Array
     """Real frames in each window. A simulation shorter than a window repeats its last frame."""
     simulations: Array
     units: Array
+    drawn: Drawn | None = None
 
 
 class Scores(Struct, frozen=True, eq=False):
