@@ -8,7 +8,7 @@ from ogas_hpc.domain.mesh import MeshKind
 from ogas_hpc.domain.space import Space
 
 Shape: TypeAlias = tuple[int, ...]
-"""(channels, *grid), or just (channels,) on meshes. Frames are float32 from the solver's process onwards."""
+"""(channels, *grid), or (channels,) on meshes. Frames are float32 once a solver yields them."""
 
 
 class Problem(Struct, frozen=True, kw_only=True):
