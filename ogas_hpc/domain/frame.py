@@ -15,7 +15,8 @@ import numpy as np
 @dataclass(frozen=True, eq=False)
 class Frame:
     values: Any
-    """An array of shape (channels, *grid), or a dict from names to arrays of the grid's shape."""
+    """An array of shape (channels, *grid), or a dict from names to arrays of the grid's shape.
+    On a mesh, (channels, points)."""
     time: float | None = None
     fields: Sequence[str] = ()
     """The channels' names, if `values` is an array."""
@@ -25,6 +26,14 @@ class Frame:
     """For one rank's part: the index of its first cell in the whole grid."""
     grid: Sequence[int] | None = None
     """For one rank's part: the shape of the whole grid."""
+    positions: Any = None
+    """On a mesh: (points, dimensions). A later frame without them lies on the last mesh given."""
+    weights: Any = None
+    """(points,): the volume or area that each point stands for."""
+    features: Mapping[str, Any] = field(default_factory=dict)
+    """Inputs that are known before the solver runs, by name: (points,) or (points, components)."""
+    regions: Mapping[str, Any] = field(default_factory=dict)
+    """Parts of the mesh, by name: a mask of the points, or their indices."""
 
     def __post_init__(self) -> None:
         if isinstance(self.values, Mapping):
@@ -37,6 +46,15 @@ class Frame:
             raise ValueError(f"units are given for {unknown}, which are not fields")
         if (self.start is None) != (self.grid is None):
             raise ValueError("a part of a frame needs both `start` and `grid`")
+        for name in ("features", "regions"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, {})
+            elif not isinstance(getattr(self, name), Mapping):
+                raise ValueError(f'{name} need names; give a dict, as in {name}={{"wall": ...}}')
+        if self.positions is None and (self.weights is not None or self.features or self.regions):
+            raise ValueError("weights, features and regions belong to a mesh; give its `positions`")
+        if self.positions is not None and self.grid is not None:
+            raise ValueError("`start` and `grid` are for grids; a rank's part of a mesh needs none")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from ogas_hpc.domain.arrays import Array, State
+from ogas_hpc.domain.mesh import MeshKind
 from ogas_hpc.domain.peers import Address
 from ogas_hpc.domain.problem import Problem, Shape
 from ogas_hpc.domain.progress import Evaluation, Fill
@@ -62,6 +63,7 @@ class FrameShape(Message, frozen=True):
     shape: Shape
     fields: tuple[str, ...] = ()
     units: dict[str, str] = {}
+    mesh: MeshKind | None = None
 
 
 class Finished(Message, frozen=True):

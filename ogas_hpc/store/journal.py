@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from ogas_hpc.domain import Shape
+from ogas_hpc.domain import MeshKind, Shape
+from ogas_hpc.domain.messages import FrameShape
 
 
 class Journal(Struct, kw_only=True):
@@ -18,6 +19,7 @@ class Journal(Struct, kw_only=True):
     cause: str = ""
     """Why the last incarnation broke."""
     shape: Shape | None = None
+    mesh: MeshKind | None = None
     fields: tuple[str, ...] = ()
     units: dict[str, str] = {}
     mpi_fault: str = ""
@@ -28,6 +30,14 @@ class Journal(Struct, kw_only=True):
         self.incarnation += 1
         self.starts += 1
         self.job, self.open = job, True
+
+    def agree(self, seen: FrameShape) -> FrameShape:
+        """The first frame that any worker sees settles what all frames are like."""
+        if not self.shape:
+            self.shape, self.mesh = seen.shape, seen.mesh
+        if seen.shape == self.shape and not self.fields:
+            self.fields, self.units = seen.fields, seen.units
+        return FrameShape(self.shape, self.fields, mesh=self.mesh)
 
     def note_progress(self) -> None:
         self.failures = self.starts = 0
