@@ -1,20 +1,21 @@
-"""Keeps the status file, the journal and the metrics up to date."""
+"""Keeps the status file, the journal and the chronicle up to date."""
 
 import logging
 from collections import deque
 from functools import partial
 
-import msgspec
 from msgspec import structs
 
 from ogas_hpc.background import Background
 from ogas_hpc.coordinator.agenda import Agenda, counts
+from ogas_hpc.coordinator.chronicle import Chronicle
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.job_watch import JobWatch
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.domain import Evaluation, Status
+from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 
@@ -39,34 +40,62 @@ class Bulletin:
         self._agenda, self._dispatcher, self._steering = agenda, dispatcher, steering
         self._steps = directory.campaign.budget.steps
         self._background = Background()
-        self._written = 0.0
+        self._chronicle = Chronicle(
+            directory, self._background, journal.incarnation, crew.progress.step
+        )
+        self._written, self._observed = 0.0, awake()
+        self._counted = self._observed
+        self._hours = (0.0, 0.0)
         self._moved = deque([(awake(), crew.progress.step)], maxlen=_RATE_SAMPLES)
         self.evaluation: Evaluation | None = None
 
-    def evaluated(self, evaluation: Evaluation) -> None:
+    def evaluated(self, evaluation: Evaluation, scorecard: Scorecard | None = None) -> None:
         failed = self._agenda.held_out[VALIDATION].ledger.failed
         self.evaluation = evaluation = structs.replace(evaluation, failed=failed)
         log.info("step %d: held-out error %.3g", evaluation.step, evaluation.mean)
-        line = partial(self._directory.append_metrics, **msgspec.to_builtins(evaluation))
-        self._background.run(partial(line, loss=self._crew.progress.loss))
+        self._chronicle.evaluated(evaluation, scorecard, self._crew.progress.loss)
 
     def tick(self, now: float, watch: JobWatch) -> bool:
         """Write if it is time, and say whether it was."""
+        self._observe(now)
         if not self._background.settle() or now - self._written < _INTERVAL:
             return False
         self._written = now
         if self._crew.progress.step != self._moved[-1][1]:
             self._moved.append((now, self._crew.progress.step))
+        self._hours = watch.hours(now)
         status = self._status()
-        status.cpu_hours, status.gpu_hours = watch.hours(now)
         if now - self._moved[-1][0] > _STALL_SECONDS:
             status.reason = self._why_still(watch)
         self._post(status)
+        self._count_workers(now)
+        self._chronicle.note(status, now)
         return True
 
     def close(self) -> None:
-        self._post(self._status())
+        self._post(status := self._status())
+        self._chronicle.note(status, awake(), last=True)
         self._background.settle(wait=True)
+
+    def _observe(self, now: float) -> None:
+        progress, agenda = self._crew.progress, self._agenda
+        if not self._crew.assembled:
+            activity = "starting"
+        elif progress.step >= self._steps:
+            activity = "finishing"
+        else:
+            activity = "waiting" if agenda.holds_back(progress) else "working"
+        self._chronicle.trainer_spent(now - self._observed, activity, progress.step, progress.loss)
+        self._chronicle.steered(self._steering.generation, agenda.training.next_id)
+        self._observed = now
+
+    def _count_workers(self, now: float) -> None:
+        workers, seconds = self._dispatcher.workers.values(), now - self._counted
+        busy = 0 if self._crew.fill.blocked else sum(bool(worker.attempts) for worker in workers)
+        self._chronicle.solvers_spent(
+            working=busy * seconds, waiting=(len(workers) - busy) * seconds
+        )
+        self._counted = now
 
     def _post(self, status: Status) -> None:
         self._agenda.log.flush()
@@ -94,6 +123,8 @@ class Bulletin:
             buffer=self._crew.fill,
             loss=progress.loss,
             evaluation=self.evaluation,
+            cpu_hours=self._hours[0],
+            gpu_hours=self._hours[1],
             seconds_left=self._seconds_left(),
         )
 
