@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from ogas_hpc.config.base import Positive, Reference, Settings
+from ogas_hpc.domain import Problem
+
+BUILT_IN = "built-in"
 
 
 class PhysicsSettings(Settings):
@@ -35,3 +38,9 @@ class PhysicsSettings(Settings):
     @property
     def euclidean(self) -> bool:
         return self.symmetry == "euclidean"
+
+
+def channel_names(problem: Problem) -> tuple[str, ...]:
+    """Channels without names go by their numbers."""
+    assert problem.shape is not None
+    return problem.fields or tuple(map(str, range(problem.shape[0])))

@@ -1,0 +1,206 @@
+"""Whether `[physics]` and `[quantities]` fit the rest of a campaign, and its frames."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from ogas_hpc.config.base import suggest
+from ogas_hpc.config.campaign import Campaign
+from ogas_hpc.config.faults import Faults
+from ogas_hpc.config.physics import BUILT_IN, PhysicsSettings, channel_names
+from ogas_hpc.config.program import PROGRAM
+from ogas_hpc.config.quantities import QuantitySettings
+from ogas_hpc.config.references import is_reference
+from ogas_hpc.domain import CampaignError, Problem, Real
+
+SIGNALS = ("loss", "uncertainty")
+_LEAVE = "leave it out"
+
+
+def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
+    """What the file alone shows."""
+    physics, problem = campaign.physics, campaign.problem
+    if (signal := campaign.sampler.signal) not in (known := (*SIGNALS, *campaign.quantities)):
+        cause = f'"{signal}" is neither a signal nor one of [quantities]'
+        yield CampaignError(cause, suggest(signal, known), key="sampler.signal")
+    for name in campaign.quantities:
+        if name in SIGNALS or "." in name:
+            cause = "that name is a sampler's signal, or has a dot"
+            yield CampaignError(cause, "choose another", key=f"quantities.{name}")
+    own = problem.solver == PROGRAM or is_reference(problem.solver) or campaign.replay_only
+    steady, equation = problem.kind == "steady", physics.equation
+    timed = is_reference(equation or "") and not steady
+    model = campaign.surrogate.model
+    yield from _unless(
+        (
+            "physics.equation",
+            equation and not is_reference(equation) and (own or equation != BUILT_IN),
+            f'"{equation}" is not an equation of this solver',
+            f'write "file.py:equation" or, for a built-in solver, "{BUILT_IN}"',
+        ),
+        (
+            "physics.interval",
+            timed and not (physics.interval or problem.interval),
+            "the equation needs the time between two frames",
+            "give it",
+        ),
+        ("physics.interval", physics.interval and not timed, "only your own equation in time "
+         "needs it", _LEAVE),
+        ("physics.vary", physics.vary and not equation, "there is no equation", _LEAVE),
+        ("physics.lengths", physics.lengths and not own, "a built-in solver knows them", _LEAVE),
+        ("physics.conserved", physics.conserved and steady, "a steady problem has no earlier "
+         "total to keep", _LEAVE),
+        ("physics.vectors", physics.vectors and not physics.euclidean, "nothing turns without "
+         'symmetry = "euclidean"', "declare that, or leave it out"),
+        (
+            "surrogate.model",
+            model == "equivariant" and not physics.euclidean,
+            "this model assumes a symmetry that the problem does not declare",
+            'if turning or mirroring a mesh changes nothing, set physics.symmetry = "euclidean"',
+        ),
+        (
+            "surrogate.model",
+            physics.euclidean and model not in (None, "equivariant") and not is_reference(model),
+            f"{model} cannot keep the Euclidean symmetry",
+            'use "equivariant", or set physics.symmetry = "translation"',
+        ),
+    )  # fmt: skip
+
+
+def check_physics(campaign: Campaign, problem: Problem) -> None:
+    """Check names against as much of the problem as is known."""
+    faults = list(_parameter_faults(campaign.physics, problem))
+    if problem.shape is not None:
+        faults += _physics_faults(campaign.physics, problem)
+        faults += _quantity_faults(campaign.quantities, problem)
+    for fault in faults:
+        fault.file = campaign.file
+    if faults:
+        raise Faults(faults)
+
+
+def _parameter_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[CampaignError]:
+    told, what = problem.conditioning, "parameter that the surrogate is told"
+    yield from _unknown("physics.vary", physics.vary or (), told, what)
+    named = [length for length in physics.lengths or () if isinstance(length, str)]
+    yield from _unknown("physics.lengths", named, told, what)
+    for name in set(named) & set(told):
+        kind = problem.space.parameters[name]
+        if not (isinstance(kind, Real) and kind.low > 0 and not kind.size):
+            fix = "name a parameter that is one positive number"
+            yield CampaignError(f"{name} is not a length", fix, key="physics.lengths")
+    if named and physics.divergence_free and len(set(physics.lengths or ())) > 1:
+        cause = "a divergence-free velocity needs a grid whose proportions are fixed"
+        fix = "give numbers, or one parameter for all axes"
+        yield CampaignError(cause, fix, key="physics.lengths")
+
+
+def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[CampaignError]:
+    mesh, fields = problem.mesh, channel_names(problem)
+    yield from _unknown("physics.conserved", physics.conserved, fields, "field")
+    if physics.divergence_free:
+        yield from _vector("physics.divergence_free", physics.divergence_free, problem)
+    if physics.lengths:
+        yield from _one_an_axis("physics.lengths", physics.lengths, problem)
+    for vector in physics.vectors if mesh else ():
+        if isinstance(vector, str):
+            yield from _vector_feature("physics.vectors", vector, problem)
+        else:
+            yield from _vector("physics.vectors", vector, problem)
+    turning = [name for vector in physics.vectors if isinstance(vector, list) for name in vector]
+    velocity = physics.divergence_free
+    yield from _unless(
+        ("physics.lengths", mesh and physics.lengths, "a mesh has positions", _LEAVE),
+        ("physics.differences", mesh and physics.differences, "it is for grids", _LEAVE),
+        ("physics.differences", physics.differences == "spectral" and not problem.periodic,
+         "the grid is not periodic", 'set problem.periodic = true, or use "central"'),
+        ("physics.symmetry", physics.symmetry and not mesh, "it is for meshes", _LEAVE),
+        ("physics.divergence_free", velocity and _dimensions(problem) not in (2, 3),
+         "it is for two or three dimensions", _LEAVE),
+        ("physics.conserved", set(physics.conserved) & set(velocity) and not problem.periodic
+         and physics.differences == "staggered", "between walls, correcting a velocity's total "
+         "would give it a divergence", "leave the velocity out"),
+        ("physics.vectors", len(set(turning)) < len(turning), "a field is in two vectors",
+         "name each once"),
+        ("physics.vectors", physics.euclidean and velocity and velocity not in physics.vectors,
+         "the divergence-free velocity is not among them", f"add {velocity}"),
+        ("physics.conserved", any(len({name in physics.conserved for name in vector}) > 1
+         for vector in physics.vectors if isinstance(vector, list)),
+         "conserving only part of a vector breaks the symmetry", "name all of it, or none"),
+        ("physics.equation", physics.equation and mesh and problem.kind != "steady",
+         "a state on a mesh has no derivatives, so only steady equations work there", _LEAVE),
+    )  # fmt: skip
+
+
+def _quantity_faults(
+    quantities: Mapping[str, QuantitySettings], problem: Problem
+) -> Iterator[CampaignError]:
+    mesh, dimensions = problem.mesh, _dimensions(problem)
+    for name, quantity in quantities.items():
+        table, force = f"quantities.{name}", quantity.kind in ("drag", "lift", "moment")
+        for key, known, what in (
+            ("field", channel_names(problem), "field"),
+            ("pressure", channel_names(problem), "field"),
+            ("region", mesh.regions if mesh else (), "region"),
+            ("area", mesh.features if mesh else (), "feature"),
+        ):
+            given = getattr(quantity, key)
+            yield from _unknown(f"{table}.{key}", [given] if given else [], known, what)
+        for key in ("shear", "velocity"):
+            if given := getattr(quantity, key):
+                yield from _vector(f"{table}.{key}", given, problem)
+        for key in ("direction", "about"):
+            if isinstance(given := getattr(quantity, key), list):
+                yield from _one_an_axis(f"{table}.{key}", given, problem)
+        if mesh and (quantity.pressure or quantity.velocity):
+            yield from _vector_feature(f"{table}.normal", quantity.normal, problem)
+        surface = force or quantity.kind == "flux"
+        yield from _unless(
+            (table, force and not (mesh and dimensions in (2, 3)), "forces are taken over a "
+             "surface of a mesh, in two or three dimensions", 'use function = "file.py:density"'),
+            (f"{table}.area", mesh and surface and quantity.region and not quantity.area,
+             "a region's weights are volumes, and a surface needs its own measure",
+             "name the feature with the length or area that each point stands for"),
+            (f"{table}.direction", quantity.kind == "moment" and quantity.direction
+             and dimensions == 2, "a moment in a plane has no axis to choose", _LEAVE),
+            (f"{table}.axis", not mesh and quantity.axis >= dimensions,
+             f"the grid has {dimensions} axes", "count them from 0"),
+            (table, mesh and (quantity.axis or quantity.at != 0.5), "axis and at are for grids",
+             "name a region of the mesh"),
+        )  # fmt: skip
+
+
+def _dimensions(problem: Problem) -> int:
+    return problem.mesh.dimensions if problem.mesh else len(problem.shape or ()) - 1
+
+
+def _unless(*rules: tuple[str, object, str, str]) -> Iterator[CampaignError]:
+    return (CampaignError(cause, fix, key=key) for key, broken, cause, fix in rules if broken)
+
+
+def _unknown(
+    key: str, names: Iterable[str], known: Collection[str], what: str
+) -> Iterator[CampaignError]:
+    for name in names:
+        if name not in known:
+            fix = suggest(name, known) if known else f"{_LEAVE}: there are none"
+            yield CampaignError(f'there is no {what} called "{name}"', fix, key=key)
+
+
+def _one_an_axis(key: str, given: Sequence[object], problem: Problem) -> Iterator[CampaignError]:
+    if len(given) != (axes := _dimensions(problem)):
+        cause = f"it has {len(given)} entries, and the frames have {axes} dimensions"
+        yield CampaignError(cause, "give one for each axis, in the axes' order", key=key)
+
+
+def _vector(key: str, names: Sequence[str], problem: Problem) -> Iterator[CampaignError]:
+    yield from _unknown(key, names, channel_names(problem), "field")
+    yield from _one_an_axis(key, names, problem)
+    if len(set(names)) < len(names):
+        yield CampaignError("a field is named twice", "give one for each axis", key=key)
+
+
+def _vector_feature(key: str, name: str, problem: Problem) -> Iterator[CampaignError]:
+    assert problem.mesh
+    features, axes = problem.mesh.features, problem.mesh.dimensions
+    if f"{name}_{axes - 1}" not in features or f"{name}_{axes}" in features:
+        fix = f'give the frames features={{"{name}": an array of shape (points, {axes})}}'
+        yield CampaignError(f'the mesh has no vector feature "{name}"', fix, key=key)
