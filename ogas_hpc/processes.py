@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -89,6 +90,14 @@ def follow_parent() -> None:
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: None)  # Unlike SIG_IGN, programs do not inherit this.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR2, signal.SIGTERM])
+
+
+def lift_limits() -> int:
+    """Allow this process all the open files and threads that it may have. Return the former."""
+    for limit in (resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE):
+        _, most = resource.getrlimit(limit)
+        resource.setrlimit(limit, (most, most))
+    return most
 
 
 def describe_exit(code: int) -> str:

@@ -1,6 +1,7 @@
 """Gathers the parts of a checkpoint from their writers, and commits them as one."""
 
 import logging
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +31,7 @@ class _Commit:
     agenda: State
     sampler_deadline: float
     saved: list[Saved] = field(default_factory=list)
+    began: float = field(default_factory=time.monotonic)
 
 
 def starting_point(directory: CampaignDirectory) -> Checkpoint | None:
@@ -127,7 +129,7 @@ class Commits:
             path = self._directory.checkpoints.commit(commit.staging, parts)
         except CampaignError as error:
             raise Broken(error.line) from error
-        log.info("committed %s", path.name)
+        log.info("committed %s in %.2f s", path.name, time.monotonic() - commit.began)
         self._remove_unused_shards()
         return commit
 

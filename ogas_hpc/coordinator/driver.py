@@ -8,6 +8,7 @@ from functools import partial
 from ogas_hpc import solvers
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.bulletin import Bulletin
+from ogas_hpc.coordinator.capacity import check_capacity
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.commits import Commits, starting_point
 from ogas_hpc.coordinator.crew import Broken, Crew
@@ -16,7 +17,7 @@ from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.endings import Ending
 from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
 from ogas_hpc.coordinator.limits import Limits
-from ogas_hpc.coordinator.overview import dismiss
+from ogas_hpc.coordinator.overview import cancellation, dismiss
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
@@ -37,6 +38,7 @@ class Coordinator:
     def __init__(self, directory: CampaignDirectory, scheduler: Scheduler, journal: Journal):
         self._directory, self._journal = directory, journal
         campaign = self._campaign = directory.campaign
+        check_capacity(campaign)
         problem = solvers.describe(campaign)
         journal.shape = problem.shape or journal.shape
         if problem.fields:
@@ -94,8 +96,8 @@ class Coordinator:
             self._send_off()
         if self._agenda.archivist and self._ending.kind not in ("time limit", "terminated"):
             self._agenda.archivist.finish()  # Otherwise the next incarnation catches up.
-        if self._ending.kind == "terminated" and self._directory.cancel_request.exists():
-            return Ending("cancelled", f"trainer job {self._journal.job} was cancelled")
+        if self._ending.kind == "terminated" and (reason := cancellation(self._directory)):
+            return Ending("cancelled", reason)
         return self._ending
 
     def _send_off(self) -> None:
@@ -139,12 +141,8 @@ class Coordinator:
                 self._dispatcher.settle(peer, report, now)
                 if not isinstance(report, m.Lost):
                     self._watch.fleet.progressed("solvers")
-            case m.FrameShape(shape, fields, units):
-                journal = self._journal
-                journal.shape = journal.shape or shape
-                if shape == journal.shape and not journal.fields:
-                    journal.fields, journal.units = fields, units
-                peer.send(m.FrameShape(journal.shape, journal.fields))
+            case m.FrameShape():
+                peer.send(self._journal.agree(report))
             case m.Progress():
                 self.crew.progress = report
             case m.Scored():
@@ -233,11 +231,11 @@ class Coordinator:
 
     def _mind_cancellation(self, scheduler: Scheduler) -> None:
         """Act on a person's scancel at once, in case the checkpoint outlasts this process."""
-        request, job = self._directory.cancel_request, self._journal.job
-        with contextlib.suppress(SchedulerError):
-            if not request.exists() and scheduler.was_cancelled(job):
-                request.touch()
-                dismiss(scheduler, spare=job)
+        if reason := cancellation(self._directory, scheduler, self._journal.job):
+            with contextlib.suppress(OSError):  # On a full disk it stays empty, and still counts.
+                self._directory.cancel_request.write_text(reason)
+            with contextlib.suppress(SchedulerError):
+                dismiss(scheduler, spare=self._journal.job)
 
     def _fail(self, error: CampaignError) -> None:
         log.error("%s", error)

@@ -35,6 +35,18 @@ def overview(
     return status, jobs
 
 
+def cancellation(
+    directory: CampaignDirectory, scheduler: Scheduler | None = None, trainer: str | None = None
+) -> str:
+    """Say how a person has cancelled the campaign, if one has: by a request, or by ending its
+    `trainer` job. Only for the latter is the scheduler asked."""
+    with contextlib.suppress(FileNotFoundError):
+        return directory.cancel_request.read_text() or "cancelled on request"
+    if scheduler and trainer and scheduler.was_cancelled(trainer):
+        return f"trainer job {trainer} was cancelled"
+    return ""
+
+
 def cancel(directory: CampaignDirectory) -> None:
     """Have the trainer take a checkpoint and stop, then end every job that is left."""
     cluster = directory.campaign.cluster
@@ -45,7 +57,7 @@ def cancel(directory: CampaignDirectory) -> None:
         if any(job.role == "trainer" and job.state == "running" for job in jobs):
             _await_trainer(directory, cluster.heartbeat)
         if not directory.status().ended:
-            conclude(directory, "cancelled", "cancelled on request")
+            conclude(directory, "cancelled", cancellation(directory))
     deadline = time.monotonic() + cluster.grace
     pause = 0.2
     while dismiss(scheduler) and time.monotonic() < deadline:
@@ -108,8 +120,8 @@ def _explain_absence(
     status: Status, directory: CampaignDirectory, scheduler: Scheduler, trainers: list[Job]
 ) -> None:
     last = max(trainers, key=lambda job: job.started or 0)
-    if directory.cancel_request.exists() or scheduler.was_cancelled(last.id):
-        status.state, status.reason = "cancelled", f"trainer job {last.id} was cancelled"
+    if reason := cancellation(directory, scheduler, last.id):
+        status.state, status.reason = "cancelled", reason
     elif last.state == "failed" and last.id != directory.journal().job:
         status.state, status.reason = "failed", f"trainer job {last.id} could not start"
         status.log = log_tail(last.log)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ogas_hpc.coordinator.overview import dismiss, ensure_successor, overview
 from ogas_hpc.domain import Credentials
-from ogas_hpc.domain.messages import Command, Hello
+from ogas_hpc.domain.messages import Command, Fault, Hello, Leaving
 from ogas_hpc.roles.notices import Notices
 from ogas_hpc.schedulers import Job, Scheduler, SchedulerError, current_task, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
@@ -57,6 +57,29 @@ def find_coordinator(
         time.sleep(pause)
         pause = min(1.2 * pause, _LONGEST_PAUSE)
     return None
+
+
+def serve_coordinators(
+    directory: CampaignDirectory,
+    hello: Hello,
+    notices: Notices,
+    serve: Callable[[Link, Credentials], Fault | None],
+) -> int:
+    """Call `serve` for each incarnation in turn, until it returns. Return an exit status."""
+    while contact := find_coordinator(directory, hello, notices.given):
+        link, credentials = contact
+        try:
+            if fault := serve(link, credentials):
+                link.send(fault)
+                return 1
+            if notices.latest:
+                link.send(Leaving(notices.latest))
+            break
+        except LinkClosed as error:
+            log.warning("%s %d lost the coordinator: %s", hello.kind, hello.index, error)
+        finally:
+            link.close()
+    return 0
 
 
 def requeue_if_warned(directory: CampaignDirectory, notices: Notices) -> None:

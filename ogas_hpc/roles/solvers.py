@@ -1,27 +1,31 @@
 """A task of a solver array: one or more workers, on cores of their own."""
 
-import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 from ogas_hpc.client.worker import SolverUnusable, Worker
-from ogas_hpc.domain.messages import Fault, Hello, Leaving
-from ogas_hpc.roles.contact import find_coordinator, requeue_if_warned
+from ogas_hpc.domain import Credentials
+from ogas_hpc.domain.messages import Fault, Hello
+from ogas_hpc.processes import lift_limits
+from ogas_hpc.roles.contact import requeue_if_warned, serve_coordinators
 from ogas_hpc.roles.notices import Notices
 from ogas_hpc.schedulers import current_task
 from ogas_hpc.store.directory import CampaignDirectory
-from ogas_hpc.transport import LinkClosed
-
-log = logging.getLogger(__name__)
+from ogas_hpc.transport import Link
 
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_WORKERS_IN_USUAL_LIMITS = 64
+"""More need over 1,024 open files. Limits are not lifted for fewer, since solvers inherit them."""
 
 
 def run(directory: CampaignDirectory, notices: Notices) -> int:
     resources = directory.campaign.cluster.solvers
     count = resources.task_cpus // resources.cpus
+    if count > _WORKERS_IN_USUAL_LIMITS:
+        lift_limits()
     with ThreadPoolExecutor(count) as threads:
         statuses = list(threads.map(partial(_work, directory, notices), range(count)))
     requeue_if_warned(directory, notices)
@@ -30,25 +34,17 @@ def run(directory: CampaignDirectory, notices: Notices) -> int:
 
 def _work(directory: CampaignDirectory, notices: Notices, slot: int) -> int:
     worker = Worker(directory, *worker_share(directory, slot))
-    hello = Hello("worker", current_task().id, slot)
-    try:
-        while contact := find_coordinator(directory, hello, notices.given):
-            link = contact[0]
-            try:
-                worker.serve(link, notices.given)
-                if notices.latest:
-                    link.send(Leaving(notices.latest))
-                break
-            except LinkClosed as error:
-                log.warning("worker %d lost the coordinator: %s", slot, error)
-            except SolverUnusable as error:
-                link.send(Fault(str(error)))
-                return 1
-            finally:
-                link.close()
-    finally:
-        worker.close()
-    return 0
+
+    def serve(link: Link, _: Credentials) -> Fault | None:
+        try:
+            worker.serve(link, notices.given)
+        except SolverUnusable as error:
+            return Fault(str(error))
+        return None
+
+    with closing(worker):
+        hello = Hello("worker", current_task().id, slot)
+        return serve_coordinators(directory, hello, notices, serve)
 
 
 def worker_share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str, str]]:

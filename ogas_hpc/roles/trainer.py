@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ogas_hpc.coordinator.crew import misnumbered
 from ogas_hpc.coordinator.endings import Ending, carry_out
-from ogas_hpc.coordinator.overview import keep_standby, log_tail
+from ogas_hpc.coordinator.overview import cancellation, keep_standby, log_tail
 from ogas_hpc.domain.messages import Fault, Hello, Leaving, Quit
 from ogas_hpc.processes import Child, describe_exit
 from ogas_hpc.roles.contact import find_coordinator
@@ -59,17 +59,16 @@ def _take_over(
         return Ending("failed", misnumbered("node 0").line)
     journal = directory.journal()
     with contextlib.suppress(SchedulerError):
-        if task.standby_of and scheduler.was_cancelled(task.standby_of):
-            return Ending("cancelled", f"trainer job {task.standby_of} was cancelled")
         deadline = time.monotonic() + directory.campaign.cluster.grace
         while journal.open and journal.job not in (task.id, task.standby_of):
             living = any(job.id == journal.job and job.alive for job in scheduler.poll())
             if not living or time.monotonic() > deadline:
                 break
             time.sleep(scheduler.interval)
+    if reason := cancellation(directory, scheduler, task.standby_of):
+        return Ending("cancelled", reason)
+    with contextlib.suppress(SchedulerError):
         keep_standby(scheduler, scheduler.poll(), task.id)
-    if directory.cancel_request.exists():
-        return Ending("cancelled", "cancelled on request")
     return None
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import hmac
 import logging
-import resource
 import secrets
 import selectors
 import socket
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ogas_hpc.domain import Address, Credentials, encode
+from ogas_hpc.processes import lift_limits
 from ogas_hpc.transport.errors import LinkClosed
 
 log = logging.getLogger(__name__)
@@ -93,8 +93,7 @@ class Door:
     def __init__(
         self, host: str, credentials: Credentials, admit: Callable[[socket.socket], object]
     ) -> None:
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        most_files = lift_limits()
         self._credentials, self._admit = credentials, admit
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._listener = socket.create_server((host, 0), family=family, backlog=65535)
@@ -158,9 +157,16 @@ class Door:
                 nonces = stranger.nonce + answer[len(MAGIC) : -TOKEN]
                 if hmac.compare_digest(answer[-TOKEN:], prove(self._credentials, "client", nonces)):
                     connection.send(prove(self._credentials, "server", nonces))
-                    self._admit(self._forget(connection))
+                    self._let_in(self._forget(connection))
                     return
         self._forget(connection).close()
+
+    def _let_in(self, connection: socket.socket) -> None:
+        try:
+            self._admit(connection)
+        except RuntimeError as error:  # No thread for it: a control group's limit shows only now.
+            log.warning("cannot serve a connection: %s", error)
+            connection.close()
 
     def _forget(self, connection: socket.socket) -> socket.socket:
         del self._strangers[connection]
