@@ -37,6 +37,7 @@ class Loop:
         reader: BatchReader,
         link: Link,
         held_out: HeldOut,
+        calibration: HeldOut | None = None,
     ) -> None:
         self._campaign, self._learner, self._reader = campaign, learner, reader
         self._link, self._held_out = link, held_out

@@ -1,0 +1,1 @@
+"""How wrong a prediction may be: spread, scatter, and bands that have been checked."""
