@@ -40,7 +40,7 @@ class Director:
         if not (self._crew.assembled and journal.shape):
             return
         if not self.begun:
-            seen = {key: getattr(journal, key) for key in ("shape", "fields", "units")}
+            seen = {key: getattr(journal, key) for key in ("shape", "mesh", "fields", "units")}
             problem = structs.replace(self._problem, **seen)
             self._tell("rank", Begin(problem, self._checkpoint, self._crew.rendezvous))
         self._tell("rank", Pace(self._agenda.step_limit, complete, self._validated_on))

@@ -8,6 +8,7 @@ from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
 from ogas_hpc.coordinator.endings import Ending
 from ogas_hpc.coordinator.job_watch import JobWatch
+from ogas_hpc.coordinator.overview import cancellation
 from ogas_hpc.store.directory import CampaignDirectory
 
 _LONGEST_STEP = 3600
@@ -29,8 +30,8 @@ class Limits:
         self._step = crew.progress.step
 
     def reached(self, now: float) -> Ending | None:
-        if self._directory.cancel_request.exists():
-            return Ending("cancelled", "cancelled on request")
+        if reason := cancellation(self._directory):
+            return Ending("cancelled", reason)
         for key, spent in zip(("cpu", "gpu"), self._watch.hours(now), strict=True):
             limit = getattr(self._cluster, f"max_{key}_hours")
             if limit and spent >= limit:
