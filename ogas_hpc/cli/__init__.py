@@ -14,6 +14,9 @@ COMMANDS = {
     "logs": "Show the jobs' logs.",
     "cancel": "Take a checkpoint and end every job.",
     "evaluate": "Show the surrogate's error on held-out simulations.",
+    "report": "Write a page on how good the surrogate is, and why.",
+    "predict": "Write the surrogate's fields, rollouts and bands.",
+    "export": "Write the surrogate as one file that needs only torch, or ONNX.",
     "import": "Copy existing HDF5 or Zarr runs into an archive.",
     "compare": "Compare samplers or settings over several seeds.",
 }

@@ -2,15 +2,18 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from ogas_hpc.config.base import Count, Seconds, Settings, Whole
+from ogas_hpc.config.base import Count, Positive, Seconds, Settings, Whole
 from ogas_hpc.config.buffer import BufferSettings
+from ogas_hpc.config.calibration import CalibrationSettings
 from ogas_hpc.config.cluster import ClusterSettings
 from ogas_hpc.config.data import REPLAY, DataSettings
 from ogas_hpc.config.mesh import MeshSettings
+from ogas_hpc.config.physics import PhysicsSettings
 from ogas_hpc.config.problem import ProblemSettings
 from ogas_hpc.config.program import ProgramSettings
+from ogas_hpc.config.quantities import QuantitySettings, with_kinds
 from ogas_hpc.config.sampler import SamplerSettings
 from ogas_hpc.config.space import ParameterSettings
 from ogas_hpc.config.training import SurrogateSettings, TrainingSettings
@@ -37,6 +40,10 @@ class ValidationSettings(Settings):
     """Size of a second set, drawn from the sampler's generator when training ends."""
     every_steps: Count | None = None
     """By default, ten times in a campaign."""
+    patience_steps: Count | None = None
+    """Finish early once the held-out error has not improved for this many steps."""
+    patience_gpu_hours: Positive | None = None
+    """The same, for this many GPU hours."""
 
 
 class CheckpointSettings(Settings):
@@ -69,8 +76,13 @@ class Campaign(Settings):
     sampler: SamplerSettings = SamplerSettings()
     surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)
     training: TrainingSettings = TrainingSettings()
+    physics: PhysicsSettings = PhysicsSettings()
+    quantities: Annotated[dict[str, QuantitySettings], BeforeValidator(with_kinds)] = Field(
+        default_factory=dict
+    )
     buffer: BufferSettings = BufferSettings()
     validation: ValidationSettings = ValidationSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     cluster: ClusterSettings = ClusterSettings()
 
@@ -85,6 +97,15 @@ class Campaign(Settings):
                 if tables and problem.get("solver") in (None, REPLAY):
                     problem, sampler = problem | {"solver": REPLAY}, {"method": "uniform"} | sampler
                     return {**given, "problem": problem, "sampler": sampler}
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_signal(cls, given: Any) -> Any:
+        """The loss would steer towards noise, which no simulation cures."""
+        match given:
+            case {"surrogate": {"scatter": True}} if isinstance(given.get("sampler", {}), dict):
+                return {**given, "sampler": {"signal": "uncertainty"} | given.get("sampler", {})}
         return given
 
     @field_validator("surrogate")
@@ -104,6 +125,13 @@ class Campaign(Settings):
     def replay_only(self) -> bool:
         """Whether an archive takes the solver's place."""
         return bool(self.data.replay) and self.problem.solver == REPLAY
+
+    @property
+    def calibration_simulations(self) -> int:
+        """An archive has none, unless some of its rows were set aside at submission."""
+        if self.replay_only:
+            return self.calibration.simulations or 0
+        return self.calibration.count(self.budget.simulations)
 
     @property
     def window(self) -> int:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign, needs_ensemble
-from ogas_hpc.config.layers import REFERENCE_KEYS, lookup
+from ogas_hpc.config.layers import REFERENCE_KEYS, lookup, texts
 from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError
 
-MODELS = ("unet", "fno", "scot")
+MODELS = ("auto", "unet", "fno", "scot", "transolver", "mlp", "equivariant")
 LOSSES = ("relative", "mse")
 
 
@@ -41,6 +41,13 @@ def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
             cause=f'the sampler "{sampler.method}" has no generator to draw the set from',
             fix='leave it out, or set sampler.method to "ogas"',
         )
+    for key in ("patience_steps", "patience_gpu_hours"):
+        if getattr(campaign.validation, key) and not campaign.validation.simulations:
+            cause = "there are no validation simulations to measure progress on"
+            yield CampaignError(cause, "leave it out, or ask for some", key=f"validation.{key}")
+    if campaign.validation.patience_gpu_hours and not trainer.gpus:
+        cause, fix = "the trainer has no GPU", "use validation.patience_steps"
+        yield CampaignError(cause, fix, key="validation.patience_gpu_hours")
     yield from _replay_conflicts(campaign)
 
 
@@ -65,11 +72,9 @@ def _replay_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
 
 def broken_references(campaign: Campaign) -> Iterator[CampaignError]:
     settings = campaign.model_dump()
-    for key in REFERENCE_KEYS:
-        reference = lookup(settings, key)
-        if reference and (
-            fault := _inspect(reference, key in ("problem.constraint", "problem.check"))
-        ):
+    for key, holder, name in texts(settings, REFERENCE_KEYS):
+        required = key in ("problem.constraint", "problem.check") or key.startswith("quantities.")
+        if holder[name] and (fault := _inspect(holder[name], required)):
             yield CampaignError(*fault, key=key)
     for key, known in (("surrogate.model", MODELS), ("training.loss", LOSSES)):
         if (name := lookup(settings, key)) not in known and not re.search("[.:/]", name):

@@ -3,7 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +24,8 @@ REFERENCE_KEYS = (
     "sampler.method",
     "surrogate.model",
     "training.loss",
+    "physics.equation",
+    *(f"quantities.*.{name}" for name in ("function", "scale", "direction", "about")),
 )
 PATH_KEYS = ("validation.directory", "program.case", "data.replay", "data.design")
 
@@ -129,6 +132,17 @@ def _parse(text: str, source: Path | str) -> Table:
     return table
 
 
+def texts(table: Table, patterns: Sequence[str], path: str = "") -> list[tuple[str, Table, str]]:
+    """The text values whose keys match: each one's key, the table that holds it, and its name."""
+    found = []
+    for name, value in table.items():
+        if isinstance(value, dict):
+            found += texts(value, patterns, f"{path}{name}.")
+        elif isinstance(value, str) and any(fnmatchcase(path + name, each) for each in patterns):
+            found.append((path + name, table, name))
+    return found
+
+
 def _check_depth(value: Any, source: Path | str, depth: int = 0) -> None:
     if depth > MAX_DEPTH:
         raise _too_deep(source)
@@ -156,17 +170,13 @@ def _anchor(table: Table, folder: Path) -> Table:
         # Unlike pathlib, these follow no link and take "~nobody" for a plain name.
         return Path(os.path.normpath(folder / os.path.expanduser(path)))  # noqa: PTH111
 
-    for key in (*REFERENCE_KEYS, *PATH_KEYS, "cluster.site"):
-        value = lookup(table, key)
-        if not isinstance(value, str):
-            continue
+    for key, holder, name in texts(table, (*REFERENCE_KEYS, *PATH_KEYS, "cluster.site")):
+        value = holder[name]
         if "\0" in value:
             raise CampaignError("it holds a null character", "remove that", key=key)
-        section, name = key.split(".")
-        if key in REFERENCE_KEYS:
-            if is_reference(value):
-                file, function = split_reference(value)
-                table[section][name] = f"{absolute(file)}:{function}"
-        elif key in PATH_KEYS or is_path(value):
-            table[section][name] = str(absolute(value))
+        if key in PATH_KEYS or (key == "cluster.site" and is_path(value)):
+            holder[name] = str(absolute(value))
+        elif key != "cluster.site" and is_reference(value):
+            file, function = split_reference(value)
+            holder[name] = f"{absolute(file)}:{function}"
     return table

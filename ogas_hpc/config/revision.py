@@ -16,9 +16,9 @@ from ogas_hpc.config.layers import (
     flatten,
     lookup,
     merge,
-    nest,
     override_layer,
     site_layer,
+    texts,
 )
 from ogas_hpc.config.reader import assemble
 from ogas_hpc.config.references import is_reference, split_reference
@@ -33,6 +33,9 @@ REVISABLE = (
     "buffer.watermark",
     "validation.every_steps",
     "validation.directory",
+    "validation.patience_*",
+    "calibration.width",
+    "calibration.simulations",
     "problem.timeout",
     "problem.max_attempts",
     "problem.batch",
@@ -76,24 +79,25 @@ def relocate(stored: Campaign, origin: Path, directory: Path) -> Campaign:
         moved = os.path.normpath(directory / os.path.relpath(path, origin))
         return moved if not os.access(path, os.R_OK) and os.access(moved, os.R_OK) else str(path)
 
-    settings, moves = stored.model_dump(), []
-    for key in ("file", *PATH_KEYS):
-        if path := lookup(settings, key):
-            moves.append(nest(key, follow(path)))
-    for key in REFERENCE_KEYS:
-        if is_reference(reference := lookup(settings, key) or ""):
-            file, name = split_reference(reference)
-            moves.append(nest(key, f"{follow(file)}:{name}"))
-    return Campaign.model_validate(merge(settings, *moves))
+    settings = stored.model_dump()
+    for _, holder, name in texts(settings, ("file", *PATH_KEYS)):
+        holder[name] = holder[name] and follow(holder[name])
+    for _, holder, name in texts(settings, REFERENCE_KEYS):
+        if is_reference(holder[name]):
+            file, function = split_reference(holder[name])
+            holder[name] = f"{follow(file)}:{function}"
+    return Campaign.model_validate(settings)
 
 
 def _meaningless(stored: Campaign, revised: Campaign) -> Iterator[CampaignError]:
     before, after = (dict(flatten(campaign.model_dump())) for campaign in (stored, revised))
+    references = [key for key, _, _ in texts(stored.model_dump(), REFERENCE_KEYS)]
     for key in before | after:
         old, new = before.get(key), after.get(key)
-        if old == new or any(fnmatchcase(key, pattern) for pattern in REVISABLE):
+        set_aside = stored.replay_only and key == "calibration.simulations"
+        if old == new or (any(fnmatchcase(key, each) for each in REVISABLE) and not set_aside):
             continue
-        if key in REFERENCE_KEYS and old and new and _same_code(old, new):
+        if key in references and isinstance(new, str) and old and _same_code(old, new):
             continue
         if key == "data.replay" and old and new:
             continue  # It has moved. Workers check that its rows are at the same points.

@@ -8,16 +8,26 @@ from ogas_hpc.config.base import Count, Positive, Reference, Settings, Share
 
 
 class SurrogateSettings(Settings):
-    model: Reference = "unet"
-    """`unet`, `fno`, `scot`, or "file.py:build"."""
+    model: Reference = "auto"
+    """`unet`, `fno` or `scot` for grids; `transolver`, `mlp` or `equivariant` for any points; or
+    "file.py:build". `auto` is `unet` on a grid and `transolver` on meshes."""
     size: Literal["laptop", "paper"] = "laptop"
     """Built-in models: small enough for one core, or as large as in the paper."""
     width: Count | None = None
     """Built-in models: features at the finest level. By default, as `size` says."""
     members: Count = 1
     """Networks in the ensemble. Two or more give a spread. Samplers that need one default to 2."""
+    dropout: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """The share of features dropped. Above 0, even one member gives a spread."""
+    scatter: bool = False
+    """For a noisy solver: also predict the deviation of the data itself."""
     increment: Positive | None = None
     """What a network's output is multiplied by. By default, the typical change in one frame."""
+    features: list[str] | None = None
+    """Meshes: the features that the network is given. By default, all."""
+    reads_mesh: bool | None = None
+    """Meshes: whether a prediction at one point depends on the rest of the mesh. By default it
+    does, unless the problem is steady and the network is told all that the solver is."""
 
 
 class TrainingSettings(Settings):

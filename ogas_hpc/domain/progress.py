@@ -4,6 +4,8 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
+from ogas_hpc.domain.uncertainty import Uncertainty
+
 Role: TypeAlias = Literal["solvers", "trainer", "sampler"]
 CampaignState: TypeAlias = Literal[
     "pending", "running", "finished", "interrupted", "cancelled", "failed"
@@ -41,6 +43,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """The four statistics again, on fields standardised per channel."""
     rollout: list[float] = []
     """Mean error after 1, 2, ... predicted steps from each first frame."""
+    uncertainty: Uncertainty | None = None
+    """In a campaign's last evaluation, if the surrogate has a spread or bands."""
     simulations: int = 0
     failed: int = 0
     step: int = 0

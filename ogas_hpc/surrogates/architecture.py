@@ -1,15 +1,20 @@
 """Which network a surrogate is made of. Saved with it, so that later defaults cannot change it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from msgspec import Struct
+from msgspec import Struct, structs
 from torch import nn
 
+from ogas_hpc.config import Campaign
+from ogas_hpc.config.base import suggest
 from ogas_hpc.config.references import import_reference, is_reference, split_reference
 from ogas_hpc.config.training import SurrogateSettings
-from ogas_hpc.domain import CampaignError
+from ogas_hpc.domain import CampaignError, Problem
+from ogas_hpc.surrogates import points
+from ogas_hpc.surrogates.adapters import OnGrid, WholeMesh
 from ogas_hpc.surrogates.fno import fno
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.scot import scot
@@ -32,6 +37,7 @@ SIZES: dict[tuple[str, str], dict[str, Any]] = {
         "width": 144, "stages": 4, "depth": 4, "heads": 3, "skips": 2, "window": [8, 8, 4],
         "patch": 8,
     },
+    **points.SIZES,
 }  # fmt: skip
 
 
@@ -39,29 +45,68 @@ class Architecture(Struct, frozen=True):
     model: str
     members: int
     sizes: dict[str, Any]
+    features: tuple[str, ...] = ()
+    """Those of a mesh's features that are inputs."""
+    reads_mesh: bool = True
+    measure: str = "volume"
+    """What errors on a mesh average over."""
 
     @classmethod
-    def of(cls, settings: SurrogateSettings) -> "Architecture":
-        sizes = SIZES.get((settings.model, settings.size), {})
+    def suiting(cls, campaign: Campaign, problem: Problem) -> "Architecture":
+        settings = campaign.surrogate
+        if problem.mesh is None:
+            return cls.of(settings)
+        told_all = len(problem.conditioning) == len(problem.space.parameters)
+        implied = told_all and problem.kind == "steady" and not campaign.data.replay
+        architecture = cls.of(settings, usual="transolver")
+        reads_mesh = not implied if settings.reads_mesh is None else settings.reads_mesh
+        return structs.replace(
+            architecture,
+            features=_chosen(settings.features, problem.mesh.features),
+            reads_mesh=reads_mesh or problem.kind != "steady" or settings.model == "equivariant",
+            measure=campaign.mesh.measure,
+        )
+
+    @classmethod
+    def of(cls, settings: SurrogateSettings, usual: str = "unet") -> "Architecture":
+        model = usual if settings.model == "auto" else settings.model
+        sizes = SIZES.get((model, settings.size), {})
         if sizes and settings.width:
             sizes = sizes | {"width": settings.width}
-        return cls(settings.model, settings.members, sizes)
+        return cls(model, settings.members, sizes)
 
     def build(self, layout: Layout) -> nn.Module:
-        """Make one member."""
+        """Make one member. On meshes it is a `PointNetwork`."""
         if is_reference(self.model):
-            return _build_users(self.model, layout)
+            network = _build_users(self.model, layout)
+            plain = not (layout.grid or isinstance(network, points.PointNetwork))
+            return WholeMesh(network) if plain else network
+        if self.model in points.NETWORKS:
+            make = partial(points.NETWORKS[self.model], **self.sizes)
+            return OnGrid(layout, make) if layout.grid else make(layout)
         if self.model not in NETWORKS:
             raise _refusal(
                 f"there is no model {self.model!r}",
-                f'use one of {", ".join(NETWORKS)}, or "file.py:build"',
+                f'use one of {", ".join([*NETWORKS, *points.NETWORKS])}, or "file.py:build"',
             )
         if not 1 <= len(layout.grid) <= 3:
             raise _refusal(
                 f"{self.model} needs a grid of one to three axes, not {len(layout.grid)}",
-                "yield frames of shape (channels, *grid), or bring a model of your own",
+                "yield frames of shape (channels, *grid), or leave the model out",
             )
         return NETWORKS[self.model](layout, **self.sizes)
+
+
+def _chosen(names: list[str] | None, features: tuple[str, ...]) -> tuple[str, ...]:
+    """A vector's name stands for all its components."""
+    if names is None:
+        return features
+    known = {name: name.rpartition("_")[0] if name[-1].isdigit() else name for name in features}
+    if unknown := [name for name in names if name not in (*known, *known.values())]:
+        cause = f"the frames have no feature {unknown[0]!r}"
+        fix = suggest(unknown[0], features) if features else "leave the key out"
+        raise CampaignError(cause, fix, key="surrogate.features")
+    return tuple(name for name, whole in known.items() if name in names or whole in names)
 
 
 def _build_users(reference: str, layout: Layout) -> nn.Module:
@@ -78,8 +123,10 @@ def _build_users(reference: str, layout: Layout) -> nn.Module:
         if not any(weight.requires_grad for weight in network.parameters()):
             raise ValueError("it has no weights to train")
         with torch.no_grad():
-            inputs = torch.zeros(2, layout.inputs, *layout.grid), torch.zeros(2, layout.conditions)
-            shape, wanted = network.eval()(*inputs).shape, (2, layout.outputs, *layout.grid)
+            grid = layout.grid or (64,)
+            inputs = [torch.zeros(2, layout.inputs, *grid), torch.zeros(2, layout.conditions)]
+            inputs += [torch.ones(2, *grid)] * isinstance(network, points.PointNetwork)
+            shape, wanted = network.eval()(*inputs).shape, (2, layout.outputs, *grid)
         if shape != wanted:
             raise ValueError(f"a batch of two gave shape {tuple(shape)}, not {wanted}")
     except Exception as error:

@@ -1,14 +1,16 @@
 """A surrogate as torch sees it: networks that step standardised frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ogas_hpc.domain import Problem
 from ogas_hpc.surrogates.architecture import Architecture
+from ogas_hpc.surrogates.cloud import Cloud, Placement
 from ogas_hpc.surrogates.layers import coordinates
 from ogas_hpc.surrogates.layout import Layout
+from ogas_hpc.surrogates.meshes import OnMesh
 from ogas_hpc.surrogates.normalisation import Normalisation
 
 
@@ -17,30 +19,57 @@ class Ensemble(nn.Module):
 
     def __init__(self, problem: Problem, architecture: Architecture) -> None:
         super().__init__()
-        layout = Layout.of(problem)
-        self.steady = problem.kind == "steady"
+        layout = Layout.of(problem, len(architecture.features))
+        self.steady, self.measure = problem.kind == "steady", architecture.measure
         self.members = nn.ModuleList(
             architecture.build(layout) for _ in range(architecture.members)
         )
         self.normalisation = Normalisation((layout.outputs, *layout.grid))
-        if self.steady:
+        self.on_mesh: OnMesh | None = None
+        if problem.mesh:
+            placement = Placement(problem.mesh, architecture.features)
+            self.on_mesh = OnMesh(placement, architecture.reads_mesh)
+        elif self.steady:
             places = coordinates(layout.grid, layout.periodic)
             self.register_buffer("coordinates", places, persistent=False)
 
-    def forward(self, states: Tensor, conditions: Tensor) -> Tensor:
+    def forward(self, states: Tensor, conditions: Tensor, cloud: Cloud | None = None) -> Tensor:
         """Step each member's own states, (members, batch, *shape). Steady members ignore them."""
+        if not self.steady:
+            # With no gradient through it, a still channel stays exactly still while the data do.
+            states = torch.where(self.normalisation.still, states.detach(), states)
+        pairs = zip(self.members, states, strict=True)
+        outputs = [self._run(member, state, conditions, cloud) for member, state in pairs]
+        stacked = torch.stack(outputs).float()
         if self.steady:
-            places = self.coordinates.expand(len(conditions), *self.coordinates.shape)
-            return torch.stack([member(places, conditions) for member in self.members]).float()
-        # With no gradient through it, a still channel stays exactly still while the data do.
-        states = torch.where(self.normalisation.still, states.detach(), states)
-        changes = [
-            member(state, conditions) for member, state in zip(self.members, states, strict=True)
-        ]
-        return states + self.normalisation.increment * torch.stack(changes).float()
+            return stacked
+        return torch.addcmul(states, self.normalisation.increment, stacked)
 
-    def unroll(self, start: Tensor, conditions: Tensor, steps: int) -> Iterator[Tensor]:
+    def unroll(
+        self, start: Tensor, conditions: Tensor, steps: int, clouds: Sequence[Cloud] = ()
+    ) -> Iterator[Tensor]:
+        """`clouds` are the mesh before each step. The last one stays."""
         states = start.expand(len(self.members), *start.shape)
-        for _ in range(steps):
-            states = self(states, conditions)
+        for time in range(steps):
+            states = self(
+                states, conditions, clouds[min(time, len(clouds) - 1)] if clouds else None
+            )
             yield states
+
+    def shares(self, cloud: Cloud | None) -> Tensor | None:
+        """The weights of an error's average. A grid's cells count alike."""
+        return None if cloud is None else cloud.shares(self.measure)
+
+    def _run(
+        self, member: nn.Module, state: Tensor, conditions: Tensor, cloud: Cloud | None
+    ) -> Tensor:
+        output: Tensor
+        if self.on_mesh is not None:
+            output = self.on_mesh(member, None if self.steady else state, conditions, cloud)
+        elif self.steady:
+            output = member(
+                self.coordinates.expand(len(state), *self.coordinates.shape), conditions
+            )
+        else:
+            output = member(state, conditions)
+        return output

@@ -1,17 +1,63 @@
 """Checks on what users pass to a surrogate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Problem, Real
+from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Problem, Real, Shape
 from ogas_hpc.domain.frame import Frame
+from ogas_hpc.surrogates.cloud import Cloud
+from ogas_hpc.surrogates.mesh_inputs import MeshArguments, checked_mesh
+from ogas_hpc.surrogates.meshes import OnMesh
 
+Points: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 States: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 """One frame or a batch of them: arrays, or named fields."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A row of `units`, and of any `states`, for each prediction."""
+
+    units: Array
+    states: Array | None
+    clouds: list[Cloud]
+    shape: Shape
+    """Of one predicted frame. On a mesh, it has the last of the cloud's points."""
+    batched: bool
+
+
+def checked_request(
+    problem: Problem,
+    on_mesh: OnMesh | None,
+    point: Points,
+    state: States | None,
+    mesh: MeshArguments,
+) -> Request:
+    assert problem.shape is not None
+    many = isinstance(point, list | tuple)
+    if many and not point:
+        raise CampaignError("the list of points is empty", "give at least one point")
+    units = np.array([checked_unit(problem, each) for each in (point if many else [point])])
+    cloud, points = checked_mesh(problem, on_mesh, state, mesh)
+    shape = problem.shape if cloud is None else (*problem.shape, points)
+    states = _checked_states(problem, shape, state)
+    counts = {len(units)} if many else set()
+    if states is not None and states.ndim > len(shape):
+        counts.add(len(states))
+    if len(counts) > 1:
+        raise CampaignError(
+            f"there are {len(units)} points and {len(np.asarray(states))} states",
+            "give as many of each, or one point, or one state",
+        )
+    count = max(counts, default=1)
+    units = np.broadcast_to(units, (count, units.shape[-1]))
+    states = None if states is None else np.broadcast_to(states, (count, *shape))
+    return Request(units, states, [] if cloud is None else [cloud], shape, bool(counts))
 
 
 def checked_unit(problem: Problem, point: object) -> Array:
@@ -36,14 +82,14 @@ def checked_unit(problem: Problem, point: object) -> Array:
     return problem.space.unit({name: point[name] for name in problem.conditioning})
 
 
-def checked_states(problem: Problem, state: States | None) -> Array | None:
+def _checked_states(problem: Problem, shape: Shape, state: States | None) -> Array | None:
     """One frame or a batch of them, or None for a steady problem."""
-    assert problem.shape is not None
     if problem.kind == "steady":
         if state is not None:
             raise CampaignError("a steady problem has no state to step from", "leave state out")
         return None
-    fix = f"give state, an array of shape (channels, *grid) = {problem.shape}, or a batch of them"
+    axes = "points" if problem.mesh else "*grid"
+    fix = f"give state, an array of shape (channels, {axes}) = {shape}, or a batch of them"
     if state is None:
         raise CampaignError("a transient surrogate steps from a state", fix)
     try:
@@ -52,7 +98,7 @@ def checked_states(problem: Problem, state: States | None) -> Array | None:
         )
     except (TypeError, ValueError) as error:
         raise CampaignError("the state is not an array of real numbers", fix) from error
-    if problem.shape not in (states.shape, states.shape[1:]):
+    if shape not in (states.shape, states.shape[1:]):
         raise CampaignError(f"the state has shape {states.shape}", fix)
     if not np.isfinite(states).all():
         raise CampaignError("the state holds NaN or infinite values", "give a finite state")

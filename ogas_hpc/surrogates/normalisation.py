@@ -11,16 +11,19 @@ QUIET = 0.05
 """A standardised target with a smaller RMS counts as this large, so that errors stay finite."""
 
 
-def mean_square(frames: Tensor, axes: int) -> Tensor:
-    """Over the last `axes` axes, those of one frame."""
-    return frames.square().flatten(-axes).mean(-1)
+def mean_square(frames: Tensor, axes: int, shares: Tensor | None = None) -> Tensor:
+    """Over the last `axes` axes, those of one frame. `shares` weight a mesh's points."""
+    squares = frames.square() if shares is None else frames.square() * shares
+    return squares.flatten(-axes).mean(-1)
 
 
-def relative_error(prediction: Tensor, target: Tensor, axes: int) -> Tensor:
+def relative_error(
+    prediction: Tensor, target: Tensor, axes: int, shares: Tensor | None = None
+) -> Tensor:
     """The normalised RMSE of standardised frames."""
-    size = mean_square(target, axes).clamp(min=QUIET**2)
+    size = mean_square(target, axes, shares).clamp(min=QUIET**2)
     # The root's slope is infinite at zero, which a perfect prediction reaches.
-    return (mean_square(prediction - target, axes) / size).clamp(min=1e-24).sqrt()
+    return (mean_square(prediction - target, axes, shares) / size).clamp(min=1e-24).sqrt()
 
 
 class Normalisation(nn.Module):
@@ -34,7 +37,7 @@ class Normalisation(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        per_channel = (shape[0], *[1] * (len(shape) - 1))
+        per_channel = (shape[0], *[1] * max(1, len(shape) - 1))
         self.register_buffer("mean", torch.zeros(per_channel))
         self.register_buffer("scale", torch.ones(per_channel))
         self.register_buffer("increment", torch.ones(per_channel))
@@ -43,6 +46,10 @@ class Normalisation(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return (frames - self.mean) / self.scale
+
+    def undo(self, predicted: Tensor, start: Tensor) -> Tensor:
+        """Back to the solver's units, as a change from `start`, which is spared any rounding."""
+        return torch.addcmul(start, predicted - self(start), self.scale)
 
     def fit(self, batches: Sequence[Batch], total: Callable[[Tensor], Tensor]) -> None:
         """`total` adds up a tensor over all ranks."""

@@ -1,22 +1,22 @@
 """A surrogate as users see it: NumPy in, NumPy out, in the solver's units."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Unpack
 
 import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 
-from ogas_hpc.domain import Array, CampaignError, Problem, State
+from ogas_hpc.domain import Array, CampaignError, Geometry, Problem, State
 from ogas_hpc.surrogates.architecture import Architecture
+from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
-from ogas_hpc.surrogates.inputs import States, checked_states, checked_unit
+from ogas_hpc.surrogates.inputs import Points, Request, States, checked_request
+from ogas_hpc.surrogates.mesh_inputs import MeshArguments
 from ogas_hpc.surrogates.normalisation import mean_square
-
-Points: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +34,24 @@ class Surrogate:
         self.ensemble = Ensemble(problem, architecture).to(device).eval()
         self.step = 0
 
-    def predict(self, point: Points, state: States | None = None) -> Prediction:
+    def predict(
+        self, point: Points, state: States | None = None, **mesh: Unpack[MeshArguments]
+    ) -> Prediction:
         """The frame after `state`, or a steady problem's field.
 
-        A list of points, an array of states, or both, give a batch.
+        A list of points, an array of states, or both, give a batch, on one mesh if any.
         """
-        return self._forecast(point, state, 1, time=0)
+        return self._forecast(self._request(point, state, mesh), 1, time=0)
 
-    def rollout(self, point: Points, state: States, steps: int) -> Prediction:
+    def rollout(
+        self, point: Points, state: States, steps: int, **mesh: Unpack[MeshArguments]
+    ) -> Prediction:
         """The `steps` frames after `state`, as ([batch,] time, channels, *grid)."""
         if self.ensemble.steady:
             raise CampaignError("a steady problem has no time to roll out", "use predict(point)")
         if not isinstance(steps, int | np.integer) or steps < 1:
             raise CampaignError(f"steps is {steps!r}", "give a whole number, 1 or more")
-        return self._forecast(point, state, steps, time=slice(None))
+        return self._forecast(self._request(point, state, mesh), steps, time=slice(None))
 
     def disagreement(self, units: Array, states: Array | None, steps: int) -> Array:
         """Each point's variance between members, standardised, averaged over a rollout."""
@@ -60,29 +64,31 @@ class Surrogate:
         return scores
 
     def forecast(
-        self, units: Array, states: Array | None, steps: int
+        self, units: Array, states: Array | None, steps: int, clouds: Sequence[Cloud] = ()
     ) -> Iterator[tuple[slice, int, Tensor]]:
         """`unroll`, in the solver's units."""
-        normalisation = self.ensemble.normalisation
-        for rows, time, members in self.unroll(units, states, steps):
-            # Adding the change to the start spares the start a round trip's rounding.
-            start = self._start(states, rows)
-            yield rows, time, start + (members - normalisation(start)) * normalisation.scale
+        for rows, time, members in self.unroll(units, states, steps, clouds):
+            yield rows, time, self.ensemble.normalisation.undo(members, self._start(states, rows))
 
     @torch.no_grad()
     def unroll(
-        self, units: Array, states: Array | None, steps: int
+        self, units: Array, states: Array | None, steps: int, clouds: Sequence[Cloud] = ()
     ) -> Iterator[tuple[slice, int, Tensor]]:
         """Yield rows, a time, and the members' standardised predictions, in bounded memory."""
-        self.ensemble.eval()
+        ensemble = self.ensemble.eval() if self.ensemble.training else self.ensemble
         conditions = torch.from_numpy(self.conditions(units)).to(self.device)
-        cells = 2**15 if self.device.type == "cpu" else 2**21
-        size = max(1, cells // math.prod(self.shape[1:]))
+        size = self.rows_at_once(clouds[0].nodes.shape[1:] if clouds else self.shape[1:])
         for first in range(0, len(units), size):
             rows = slice(first, min(first + size, len(units)))
-            start = self.ensemble.normalisation(self._start(states, rows))
-            for time, members in enumerate(self.ensemble.unroll(start, conditions[rows], steps)):
+            start = ensemble.normalisation(self._start(states, rows))
+            for time, members in enumerate(ensemble.unroll(start, conditions[rows], steps, clouds)):
                 yield rows, time, members
+
+    def rows_at_once(self, grid: Sequence[int]) -> int:
+        return max(1, (2**15 if self.device.type == "cpu" else 2**21) // math.prod(grid))
+
+    def clouds(self, meshes: Sequence[Geometry]) -> list[Cloud]:
+        return [Cloud.of(mesh, self.device) for mesh in meshes]
 
     def conditions(self, units: Array) -> Array:
         return self.problem.space.features(units, self.problem.conditioning)
@@ -107,40 +113,27 @@ class Surrogate:
             ) from error
         self.step = state["step"]
 
+    def _request(self, point: Points, state: States | None, mesh: MeshArguments) -> Request:
+        return checked_request(self.problem, self.ensemble.on_mesh, point, state, mesh)
+
     def _start(self, states: Array | None, rows: slice) -> Tensor:
         if states is None or self.ensemble.steady:
-            return self.ensemble.normalisation.mean.expand(rows.stop - rows.start, *self.shape)
+            mean = self.ensemble.normalisation.mean
+            return mean.expand(rows.stop - rows.start, *mean.shape)
         return torch.from_numpy(np.array(states[rows], np.float32)).to(self.device)
 
-    def _forecast(
-        self, point: Points, state: States | None, steps: int, time: int | slice
-    ) -> Prediction:
-        units = np.array(
-            [checked_unit(self.problem, each) for each in point]
-            if isinstance(point, list | tuple)
-            else checked_unit(self.problem, point)
-        )
-        states = checked_states(self.problem, state)
-        batches = {units.shape[:-1], () if states is None else states.shape[: -len(self.shape)]}
-        if isinstance(point, list | tuple) and not point:
-            raise CampaignError("the list of points is empty", "give at least one point")
-        if len(batches - {()}) > 1:
-            raise CampaignError(
-                f"there are {len(units)} points and {len(np.asarray(states))} states",
-                "give as many of each, or one point, or one state",
-            )
-        batch = max(batches)
-        count = math.prod(batch)
-        units = np.broadcast_to(units, (count, units.shape[-1]))
-        if states is not None:
-            states = np.broadcast_to(states, (count, *self.shape))
-        mean = np.empty((count, steps, *self.shape), np.float32)
+    def _forecast(self, request: Request, steps: int, time: int | slice) -> Prediction:
+        units, states, clouds = request.units, request.states, request.clouds
+        mean = np.empty((len(units), steps, *request.shape), np.float32)
         spread = np.empty_like(mean) if self.architecture.members > 1 else None
-        for rows, at, members in self.forecast(units, states, steps):
-            mean[rows, at] = members.double().mean(0).cpu().numpy()
-            if spread is not None:
+        for rows, at, members in self.forecast(units, states, steps, clouds):
+            members = members[..., -request.shape[-1] :]
+            if spread is None:
+                mean[rows, at] = members[0].cpu().numpy()
+            else:
+                mean[rows, at] = members.double().mean(0).cpu().numpy()
                 spread[rows, at] = members.double().std(0).cpu().numpy()
-        wanted = (slice(None) if batch else 0, time)
+        wanted = (slice(None) if request.batched else 0, time)
         return Prediction(mean[wanted], None if spread is None else spread[wanted])
 
 

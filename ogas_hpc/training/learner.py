@@ -18,12 +18,13 @@ from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import Array, Batch, CampaignError, Problem, Scores, State
 from ogas_hpc.surrogates import Layout, Surrogate
 from ogas_hpc.surrogates.architecture import Architecture
+from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
 from ogas_hpc.training.objective import Objective
 from ogas_hpc.training.optimiser import Optimiser
-from ogas_hpc.training.ranks import rank, ranks, total
+from ogas_hpc.training.ranks import joined, rank, ranks, total
 from ogas_hpc.training.schedule import learning_rate
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Learner:
         if device.type == "cuda" and device.index is not None:
             torch.cuda.set_device(device)
         torch.manual_seed(campaign.seed)
-        self.surrogate = Surrogate(problem, Architecture.of(campaign.surrogate), device)
+        self.surrogate = Surrogate(problem, Architecture.suiting(campaign, problem), device)
         self._ensemble = self.surrogate.ensemble
         self._optimiser = Optimiser(self._ensemble.members, settings)
         self._users_model = is_reference(campaign.surrogate.model)
@@ -61,7 +62,11 @@ class Learner:
         self._piece = math.ceil(self.batch_size / settings.accumulate)
         rows = math.ceil(self.batch_size / self._piece) * self._piece
         windows = (rows, campaign.window, *self.surrogate.shape)
-        self._feed = Feed([windows, (rows, Layout.of(problem).conditions), (rows,)], device)
+        shapes = [windows, (rows, Layout.of(problem).conditions), (rows,)]
+        if problem.mesh:
+            shapes[0] += (campaign.mesh.points,)
+            shapes += Cloud.shapes(problem.mesh, rows, campaign.mesh.points)
+        self._feed = Feed(shapes, device)
 
         self._pieces = [
             tuple(tensor[first : first + self._piece] for tensor in self._feed.tensors)
@@ -99,6 +104,8 @@ class Learner:
     def normalise(self, batches: Sequence[Batch]) -> None:
         """Fit the normalisation to all ranks' batches. Collective."""
         self._ensemble.normalisation.fit(batches, total)
+        if on_mesh := self._ensemble.on_mesh:
+            on_mesh.placement.fit([batch.drawn for batch in batches if batch.drawn], joined)
         if increment := self._campaign.surrogate.increment:
             self._ensemble.normalisation.increment.fill_(increment)
         self._read_normalisation()
@@ -175,13 +182,18 @@ class Learner:
 
     def _load(self, batch: Batch | None) -> Array:
         """Send a batch, padded to the fixed size, and return its rows that have a target."""
-        windows, conditions, targets = self._feed.arrays()
+        windows, conditions, targets, *mesh = self._feed.arrays()
         count = 0 if batch is None else len(batch.windows)
         if batch is not None:
             windows[:count] = batch.windows  # Free, if it was gathered in `staging`.
             conditions[:count] = self.surrogate.conditions(batch.units)
             targets[:count] = batch.lengths - (not self._ensemble.steady)
         windows[count:], conditions[count:], targets[count:] = self._blank, 0.5, 0
+        if batch is not None and batch.drawn:
+            for room, part in zip(mesh, Cloud.arrays(batch.drawn), strict=True):
+                room[:count] = part
+        for room in mesh:  # Padding repeats a real mesh, on which any physics stays finite.
+            room[count:] = room[0] if count else 1
         usable = np.flatnonzero(targets)
         self._feed.send()
         return usable

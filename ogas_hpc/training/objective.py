@@ -6,6 +6,7 @@ from torch.utils.checkpoint import checkpoint
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.references import is_reference
+from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.normalisation import mean_square, relative_error
 from ogas_hpc.training.own_loss import OwnLoss
@@ -21,25 +22,29 @@ class Objective(nn.Module):
         self.own_loss = OwnLoss(loss, ensemble.normalisation) if is_reference(loss) else None
 
     def forward(
-        self, windows: Tensor, conditions: Tensor, targets: Tensor
+        self, windows: Tensor, conditions: Tensor, targets: Tensor, *mesh: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return each sample's loss and score. `targets` counts its real predicted frames."""
         frames, axes = self.ensemble.normalisation(windows), windows.ndim - 2
+        cloud = Cloud(*mesh) if mesh else None
+        shares = self.ensemble.shares(cloud)
         states = frames[:, 0].expand(len(self.ensemble.members), *frames[:, 0].shape)
         losses = scores = windows.new_zeros(len(windows))
         for time, target in enumerate(frames[:, 0 if self.ensemble.steady else 1 :].unbind(1)):
-            previous, states, real = states, self._advance(states, conditions), time < targets
-            errors = relative_error(states, target, axes)
-            loss = mean_square(states - target, axes) if self.settings.loss == "mse" else errors
+            previous, real = states, time < targets
+            states = self._advance(states, conditions, cloud)
+            loss = errors = relative_error(states, target, axes, shares)
+            if self.settings.loss == "mse":
+                loss = mean_square(states - target, axes, shares)
             if self.own_loss:
-                loss = self.own_loss(states, target, previous, conditions, real)
+                loss = self.own_loss(states, target, previous, conditions, shares, real)
             if self.signal == "uncertainty":
-                errors = mean_square(states - states.mean(0), axes)
+                errors = mean_square(states - states.mean(0), axes, shares)
             losses = losses + torch.where(real, loss.mean(0), 0)
             scores = torch.where(real, errors.detach().mean(0), scores)
         return losses / targets.clamp(min=1), scores
 
-    def _advance(self, states: Tensor, conditions: Tensor) -> Tensor:
+    def _advance(self, states: Tensor, conditions: Tensor, cloud: Cloud | None) -> Tensor:
         bf16 = self.settings.bf16
         with torch.autocast(states.device.type, torch.bfloat16, bf16, cache_enabled=False):
             if self.settings.recompute:
@@ -47,9 +52,10 @@ class Objective(nn.Module):
                     self.ensemble,
                     states,
                     conditions,
+                    cloud,
                     use_reentrant=False,
                     preserve_rng_state=self.random,
                 )
             else:
-                states = self.ensemble(states, conditions)
+                states = self.ensemble(states, conditions, cloud)
         return states

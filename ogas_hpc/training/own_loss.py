@@ -9,7 +9,7 @@ from ogas_hpc.config.references import import_reference
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.surrogates.normalisation import Normalisation
 
-_EXTRAS = ("previous", "conditions", "mean", "scale")
+_EXTRAS = ("previous", "conditions", "weights", "mean", "scale")
 
 
 class OwnLoss:
@@ -25,16 +25,23 @@ class OwnLoss:
             raise _refusal(f"{reference} cannot be used: {error!r}", fix) from error
 
     def __call__(
-        self, states: Tensor, target: Tensor, previous: Tensor, conditions: Tensor, real: Tensor
+        self,
+        states: Tensor,
+        target: Tensor,
+        previous: Tensor,
+        conditions: Tensor,
+        shares: Tensor | None,
+        real: Tensor,
     ) -> Tensor:
         """Each member's loss for each sample. Samples that are not `real` only pad the batch."""
         # Padding is all zeros, where a relative loss has no finite gradient.
         real = real.view(-1, *[1] * (target.ndim - 1))
         states, previous = (torch.where(real, each, each.detach()) for each in (states, previous))
         mean, scale = self._normalisation.mean, self._normalisation.scale
+        weights = target.new_ones(()) if shares is None else shares
         losses = []
         for prediction, before in zip(states, previous, strict=True):
-            extras = dict(zip(_EXTRAS, (before, conditions, mean, scale), strict=True))
+            extras = dict(zip(_EXTRAS, (before, conditions, weights, mean, scale), strict=True))
             loss = self._function(prediction, target, **{key: extras[key] for key in self._wanted})
             if not isinstance(loss, Tensor) or loss.shape != (len(target),):
                 found = tuple(loss.shape) if isinstance(loss, Tensor) else type(loss).__name__

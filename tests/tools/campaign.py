@@ -24,6 +24,7 @@ SMALL = {
     "validation.frames": 20,
     "training.batch": 16,
     "validation.simulations": 8,
+    "calibration.simulations": 0,
     "checkpoint.every_steps": 30,
     "cluster.transport": "socket",
     "cluster.poll": 2,

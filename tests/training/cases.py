@@ -47,7 +47,7 @@ def changed(batch, **fields):
 
 
 def rows(batch, which):
-    return Batch(*(getattr(batch, name)[which] for name in Batch.__struct_fields__))
+    return Batch(*(getattr(batch, name)[which] for name in Batch.__struct_fields__[:4]))
 
 
 def trajectories(batch):

@@ -1,0 +1,44 @@
+"""Running a point network on drawn points, or on a whole mesh in chunks."""
+
+import torch
+from torch import Tensor, nn
+
+from ogas_hpc.surrogates.adapters import WholeMesh
+from ogas_hpc.surrogates.cloud import Cloud, Placement, spread_out
+from ogas_hpc.surrogates.points import PointNetwork
+
+SUPPORT = 2**15
+"""The most points that stand for a whole mesh in its summary."""
+
+
+class OnMesh(nn.Module):
+    def __init__(self, placement: Placement, reads_mesh: bool) -> None:
+        super().__init__()
+        self.placement, self.reads_mesh = placement, reads_mesh
+        self.chunk: int | None = None
+        """Points that a prediction works on at once. By default, what suits the device."""
+
+    def forward(
+        self, network: PointNetwork, state: Tensor | None, conditions: Tensor, cloud: Cloud
+    ) -> Tensor:
+        def inputs(points: Tensor | slice) -> Tensor:
+            x = self.placement(cloud.at(points)).expand(conditions.shape[0], -1, -1)
+            return x if state is None else torch.cat([x, state[..., points]], 1)
+
+        everywhere, nodes = slice(None), cloud.nodes.expand(conditions.shape[0], -1)
+        at_once = self.training or torch.compiler.is_exporting()
+        if isinstance(network, WholeMesh) or (at_once and self.reads_mesh):
+            whole: Tensor = network(inputs(everywhere), conditions, nodes)
+            return whole
+        if self.reads_mesh:
+            size = int(nodes[0].count_nonzero())  # Any points that follow are only queries.
+            support = slice(size) if size <= SUPPORT else spread_out(size, SUPPORT).to(nodes.device)
+            summary = network.summarise(inputs(support), conditions, nodes[:, support])
+        else:
+            anchors = self.placement.anchors.expand(conditions.shape[0], -1, -1)
+            summary = network.summarise(anchors, conditions, torch.ones_like(anchors[:, 0]))
+        if at_once:
+            return network.query(inputs(everywhere), conditions, summary)
+        chunk = self.chunk or (2**19 if nodes.is_cuda else 2**13)
+        chunks = (slice(first, first + chunk) for first in range(0, nodes.shape[1], chunk))
+        return torch.cat([network.query(inputs(at), conditions, summary) for at in chunks], -1)
