@@ -18,6 +18,7 @@ class Vote(NamedTuple):
     expects_input: bool
     cannot_evaluate: bool
     stop: bool
+    enough: bool = False
 
     def agreed(self) -> "Vote":
         if ranks() == 1:

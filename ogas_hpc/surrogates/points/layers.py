@@ -7,6 +7,7 @@ from torch.nn import functional
 from ogas_hpc.surrogates.layers import CONTEXT, Film
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.networks import Block
+from ogas_hpc.uncertainty.dropout import Dropout
 
 _WAVENUMBERS = 0.5, 8.0
 """The longest and shortest waves at the start, in radians per standard deviation of position."""
@@ -32,7 +33,8 @@ class Stem(nn.Module):
         self.dimensions = layout.dimensions
         self.inputs = nn.Linear(layout.inputs, width)
         low, high = _WAVENUMBERS
-        self.directions = nn.Parameter(functional.normalize(torch.randn(width, self.dimensions)).T)
+        directions = functional.normalize(torch.randn(self.dimensions, width), dim=0)
+        self.directions = nn.Parameter(directions)
         self.phases = nn.Parameter(2 * torch.pi * torch.rand(width))
         self.wavenumbers: Tensor
         wavenumbers = low * (high / low) ** torch.linspace(0, 1, width)
@@ -61,11 +63,12 @@ class Perceptron(Block):
         super().__init__()
         self.up = nn.Linear(width, width)
         self.film = Film(conditions, width)
+        self.drop = Dropout(width)
         self.down = nn.Linear(width, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         hidden = self.film(self.up(normed(x)), context)
-        change: Tensor = self.down(functional.silu(hidden))
+        change: Tensor = self.down(self.drop(functional.silu(hidden)))
         return x + change
 
 
