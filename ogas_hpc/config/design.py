@@ -1,4 +1,4 @@
-"""A user's design: a CSV file of points, as spreadsheets save it."""
+"""Points that users give: a CSV file as spreadsheets save it, or words on a command line."""
 
 import csv
 import io
@@ -6,14 +6,14 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogas_hpc.config.base import suggest
-from ogas_hpc.domain import Array, CampaignError, Choice, Integer, Parameter, Real, Space
+from ogas_hpc.domain import Array, CampaignError, Choice, Integer, Parameter, Point, Real, Space
 
 MAX_BYTES = 2**27
 _SEPARATORS = ";\t|,"
@@ -36,25 +36,75 @@ class _Cell(NamedTuple):
     text: str
 
     def refuse(self, cause: str, fix: str) -> CampaignError:
-        return CampaignError(f'line {self.line}, {self.column}: "{self.text:.40}" {cause}', fix)
+        place = f"line {self.line}, " if self.line else ""
+        return CampaignError(f'{place}{self.column}: "{self.text:.40}" {cause}', fix)
 
 
 def read_design(file: Path, space: Space) -> Array:
     """Return the file's points, as rows of unit coordinates. Other columns are passed over."""
+    columns = _read(file, space, "data.design", inside=True)
+    return np.stack([_units(columns[name], kind) for name, kind in _column_names(space)], axis=1)
+
+
+def read_points(file: Path, space: Space) -> list[Point]:
+    """The file's points as they were typed, also those outside the space."""
+    columns = _read(file, space, "--points", inside=False)
+    return [
+        _point(dict(zip(columns, row, strict=True)), space)
+        for row in zip(*columns.values(), strict=True)
+    ]
+
+
+def typed_point(assignments: Sequence[str], space: Space) -> Point:
+    """A point from `NAME=VALUE` words. A vector's numbers have commas between them."""
+    point: Point = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.rpartition("="))
+        if not equals or name not in space.parameters or name in point:
+            fix = (
+                suggest(name, space.parameters)
+                if equals and name not in point
+                else "give each parameter once"
+            )
+            raise CampaignError(f'"{assignment}" is not a new NAME=VALUE', fix, key="--point")
+        kind = space.parameters[name]
+        vector = isinstance(kind, Real) and kind.size
+        cells = [
+            _Cell(0, name, each.strip())
+            for each in (text.strip("[]").split(",") if vector else [text])
+        ]
+        if not isinstance(kind, Choice) and "," in cells[0].text:
+            raise cells[0].refuse("has a comma", "write decimals with a point, as in 0.5")
+        values = _values(cells, kind, ".", inside=False)
+        point[name] = values if vector else values[0]
+    return point
+
+
+def _point(row: dict[str, Any], space: Space) -> Point:
+    return {
+        name: row[name]
+        if name in row
+        else [row[column] for column, _ in _column_names(Space({name: kind}))]
+        for name, kind in space.parameters.items()
+    }
+
+
+def _read(file: Path, space: Space, key: str, *, inside: bool) -> dict[str, list[Any]]:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise CampaignError(f"it is larger than {MAX_BYTES >> 20} MiB", "list fewer points")
         # Notes in another encoding do no harm. A name or a choice in one is refused.
-        return _units(unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace")), space)
+        text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
+        return _columns(text, space, inside)
     except OSError as error:
         fault = CampaignError(f"it cannot be read: {error.strerror}", "correct the path")
     except csv.Error as error:
         fault = CampaignError(f"it is not CSV: {error}", "save it as CSV UTF-8")
     except CampaignError as error:
         fault = error
-    fault.file, fault.key = file, "data.design"
+    fault.file, fault.key = file, key
     raise fault from None
 
 
@@ -65,7 +115,7 @@ def _column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
         yield from ((f"{name}[{i}]", kind) for i in range(size)) if size else [(name, kind)]
 
 
-def _units(text: str, space: Space) -> Array:
+def _columns(text: str, space: Space, inside: bool) -> dict[str, list[Any]]:
     if "\0" in text:
         raise CampaignError("it is a workbook, or is not UTF-8 text", "save it as CSV UTF-8")
     kinds = dict(_column_names(space))
@@ -85,7 +135,7 @@ def _units(text: str, space: Space) -> Array:
         raise CampaignError("it has a header but no points", "add a row for each point")
     numeric = {name: kind for name, kind in kinds.items() if not isinstance(kind, Choice)}
     mark = _decimal_mark([(c, kind) for n, kind in numeric.items() for c in columns[n]], separator)
-    return np.stack([_column(columns[name], kind, mark) for name, kind in kinds.items()], axis=1)
+    return {name: _values(columns[name], kind, mark, inside) for name, kind in kinds.items()}
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -187,25 +237,30 @@ def _decimal_mark(cells: list[tuple[_Cell, Real | Integer]], separator: str) -> 
     return min(faults, key=faults.__getitem__)
 
 
-def _column(cells: list[_Cell], kind: Parameter, mark: str) -> Array:
+def _values(cells: list[_Cell], kind: Parameter, mark: str, inside: bool) -> list[Any]:
     if empty := next((cell for cell in cells if not cell.text), None):
         cause = f"line {empty.line} has no value for {empty.column}"
         raise CampaignError(cause, "fill it in, or remove the row")
     if isinstance(kind, Choice):
-        return np.concatenate([kind.unit(_option(cell, kind)) for cell in cells])
+        return [_option(cell, kind) for cell in cells]
     values = []
     for cell in cells:
         if (number := _number(cell.text, mark)) is None:
             raise cell.refuse("is not a number", f"write one such as 0{mark}5, or remove the row")
-        if not _fits(number, kind):
+        if inside and not _fits(number, kind):
             cause = f"is outside the range [{kind.low:g}, {kind.high:g}]"
             raise cell.refuse(cause, "correct it, or widen the range in [space]")
         if isinstance(kind, Integer) and not number.is_integer():
             raise cell.refuse("is not a whole number", "correct it")
-        values.append(min(max(number, kind.low), kind.high))
-    if isinstance(kind, Integer):
-        return np.concatenate([kind.unit(value) for value in values])
-    return _exact_units(np.array(values), kind)
+        number = min(max(number, kind.low), kind.high) if _fits(number, kind) else number
+        values.append(int(number) if isinstance(kind, Integer) else number)
+    return values
+
+
+def _units(values: list[Any], kind: Parameter) -> Array:
+    if isinstance(kind, Real):
+        return _exact_units(np.array(values), kind)
+    return np.concatenate([kind.unit(value) for value in values])
 
 
 def _option(cell: _Cell, kind: Choice) -> Any:

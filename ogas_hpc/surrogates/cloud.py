@@ -96,8 +96,12 @@ class Placement(nn.Module):
 
 
 def spread_out(size: int, count: int) -> Tensor:
-    """`count` indices below `size`, by golden-ratio steps, which fit no mesh's numbering."""
-    return (torch.arange(count, dtype=torch.float64) * 0.6180339887498949 % 1 * size).long()
+    """An index from each of `count` equal stretches of `size`: all of them, if they are as many.
+
+    Golden-ratio steps place it in its stretch, since they fit no mesh's numbering.
+    """
+    stretches = torch.arange(count, dtype=torch.float64)
+    return ((stretches + stretches * 0.6180339887498949 % 1 * 0.998 + 0.001) * size / count).long()
 
 
 def _parts(mesh: Geometry) -> list[Array]:

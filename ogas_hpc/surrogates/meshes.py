@@ -26,18 +26,19 @@ class OnMesh(nn.Module):
             return x if state is None else torch.cat([x, state[..., points]], 1)
 
         everywhere, nodes = slice(None), cloud.nodes.expand(conditions.shape[0], -1)
-        at_once = self.training or torch.compiler.is_exporting()
-        if isinstance(network, WholeMesh) or (at_once and self.reads_mesh):
+        exporting = torch.compiler.is_exporting()
+        if isinstance(network, WholeMesh) or (self.training and self.reads_mesh):
             whole: Tensor = network(inputs(everywhere), conditions, nodes)
             return whole
         if self.reads_mesh:
-            size = int(nodes[0].count_nonzero())  # Any points that follow are only queries.
-            support = slice(size) if size <= SUPPORT else spread_out(size, SUPPORT).to(nodes.device)
+            # Any points after the last that counts are only queries.
+            size = nodes.shape[1] if exporting else int(nodes[0].count_nonzero())
+            support = spread_out(size, torch.sym_min(size, SUPPORT)).to(nodes.device)
             summary = network.summarise(inputs(support), conditions, nodes[:, support])
         else:
             anchors = self.placement.anchors.expand(conditions.shape[0], -1, -1)
             summary = network.summarise(anchors, conditions, torch.ones_like(anchors[:, 0]))
-        if at_once:
+        if self.training or exporting:
             return network.query(inputs(everywhere), conditions, summary)
         chunk = self.chunk or (2**19 if nodes.is_cuda else 2**13)
         chunks = (slice(first, first + chunk) for first in range(0, nodes.shape[1], chunk))

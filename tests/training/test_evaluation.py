@@ -42,7 +42,7 @@ def test_a_cap_on_transitions_spreads_them_over_the_trajectory():
 def test_zero_targets_blow_ups_and_single_frames_give_finite_statistics(surrogate, factors):
     frames = waves().windows[0, : len(factors)] * np.float32(factors)[:, None, None]
     result = evaluate(surrogate, [Trajectory(0, np.zeros(2), frames)], rollout=True)
-    assert b"null" not in msgspec.json.encode(result)
+    assert msgspec.json.encode(result).count(b"null") == 1 and result.uncertainty is None
     assert (result.max > 1e6) == (factors[0] > 1)
 
 
