@@ -69,21 +69,23 @@ class Diffusion(Network):
         """Draw one point for each score, with coordinates within ±`bound`."""
         count = len(scores)
         scores, told = np.tile(scores, 2), np.repeat([True, False], count)
-        noisy = rng.standard_normal((count, len(columns)))
+        noisy, steered = (
+            self.tensor(rng.standard_normal((count, len(columns)))),
+            self.tensor(columns),
+        )
         for angle, next_angle in zip(self.angles[:0:-1], self.angles[-2::-1], strict=True):
             condition = _condition(np.full(2 * count, angle), scores, told)
-            outputs = self(*map(self.tensor, (np.tile(noisy, (2, 1)), condition, columns)))
-            given, free = outputs.numpy(force=True).reshape(2, count, -1)
+            given, free = self(noisy.tile(2, 1), self.tensor(condition), steered).chunk(2)
             output = free + self.settings.guidance * (given - free)
 
             signal, spread = math.cos(angle), math.sin(angle)
             noise = spread * noisy + signal * output if self.settings.skip else output
-            clean = np.clip((noisy - spread * noise) / signal, -bound, bound)
+            clean = ((noisy - spread * noise) / signal).clamp(-bound, bound)
             alpha = (signal / math.cos(next_angle)) ** 2
             noisy = (noisy - (1 - alpha) * (noisy - signal * clean) / spread**2) / math.sqrt(alpha)
             if next_angle:
-                noisy += math.sqrt(1 - alpha) * rng.standard_normal(noisy.shape)
-        return noisy
+                noisy += math.sqrt(1 - alpha) * self.tensor(rng.standard_normal(noisy.shape))
+        return np.asarray(noisy.numpy(force=True), dtype=float)
 
 
 def _condition(angles: Array, scores: Array, told: Array) -> Array:

@@ -18,7 +18,7 @@ class Network(nn.Module):
     def tensor(self, array: Array) -> Tensor:
         """Random numbers come from NumPy too, so that all devices draw the same ones."""
         kind = torch.float32 if array.dtype.kind in "fb" else torch.int64
-        return torch.tensor(array, dtype=kind, device=self.device)
+        return torch.tensor(array, dtype=kind).to(self.device, non_blocking=True)
 
     def descend(self, loss: Tensor) -> None:
         self.optimiser.zero_grad()
