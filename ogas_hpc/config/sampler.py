@@ -23,8 +23,8 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 class SamplerSettings(Settings):
     method: Reference = "ogas"
     """`ogas`, `uniform`, `sobol`, `sbal`, `top-k`, `breed`, or "file.py:build"."""
-    signal: Literal["loss", "uncertainty"] = "loss"
-    """What makes a sample hard: its error, or the ensemble's disagreement."""
+    signal: str = "loss"
+    """What makes a sample hard: `loss`, `uncertainty`, or the error in one of `[quantities]`."""
     share: Share | None = None
     """The share of points that are steered; the rest are uniform. By default 0.7; SBAL: 1."""
     generations: Count | None = None

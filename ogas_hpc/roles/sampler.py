@@ -11,7 +11,7 @@ import torch
 from ogas_hpc import samplers, solvers, surrogates
 from ogas_hpc.domain import Array, CampaignError, Credentials, Scores
 from ogas_hpc.domain import messages as m
-from ogas_hpc.roles.contact import find_coordinator, requeue_if_warned
+from ogas_hpc.roles.contact import requeue_if_warned, serve_coordinators
 from ogas_hpc.roles.notices import Notices
 from ogas_hpc.roles.reporting import fault_of
 from ogas_hpc.schedulers import current_task
@@ -28,22 +28,22 @@ _UNKNOWN_LENGTH = 16
 def run(directory: CampaignDirectory, notices: Notices) -> int:
     torch.set_num_threads(directory.campaign.cluster.sampler.cpus)
     hello = m.Hello("sampler", current_task().id)
-    while contact := find_coordinator(directory, hello, notices.given):
-        link, credentials = contact
+
+    def serve(link: Link, credentials: Credentials) -> m.Fault | None:
         service = _Service(directory, link, credentials, hello)
         try:
             service.serve(notices)
-            break
-        except LinkClosed as error:
-            log.warning("the sampler lost the coordinator: %s", error)
+        except LinkClosed:
+            raise
         except Exception as error:
-            link.send(fault_of(error))
-            return 1
+            return fault_of(error)
         finally:
             service.close_tunnel()
-            link.close()
+        return None
+
+    status = serve_coordinators(directory, hello, notices, serve)
     requeue_if_warned(directory, notices)
-    return 0
+    return status
 
 
 class _Service:
@@ -75,7 +75,6 @@ class _Service:
                 generation = sampler.generation
                 self._propose(sampler)
         self._link.send(m.SamplerState(sampler.state()))
-        self._link.send(m.Leaving(notices.latest))
 
     def close_tunnel(self) -> None:
         if self._tunnel:
