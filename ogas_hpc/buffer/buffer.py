@@ -4,15 +4,15 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
 from ogas_hpc.buffer.arena import footprint
 from ogas_hpc.buffer.fences import Fences
-from ogas_hpc.buffer.holdings import Holdings, Lease, Run, frame_size
+from ogas_hpc.buffer.holdings import Holdings, Lease, Run
 from ogas_hpc.buffer.limits import block_bytes, too_small, watermark
 from ogas_hpc.buffer.restoring import restore
 from ogas_hpc.buffer.saving import Saver
@@ -28,6 +28,7 @@ from ogas_hpc.domain import (
     State,
     Trajectory,
 )
+from ogas_hpc.store.tape import Tape
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class Buffer:
         self._saver = Saver(self._holdings, self._lock)
         self._fences = Fences()
         self._open: dict[tuple[str, int], Run] = {}
-        self._pieces: dict[Run, SpooledTemporaryFile[bytes]] = {}
+        self._held: dict[Run, Tape] = {}
         """The frames of open held-out attempts."""
         self._reserved: dict[int, tuple[int, bool]] = {}
         """By offset: the size, and whether it counts against the capacity."""
@@ -77,19 +78,19 @@ class Buffer:
         self._started = False
         self._inputs_ended = False
 
-    def begin(self, assignment: Assignment, shape: Shape) -> bool:
+    def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
         attempt = assignment.attempt
-        run = Run(attempt, np.asarray(assignment.unit, np.float64).tobytes(), tuple(shape))
+        run = Run(attempt, np.asarray(assignment.unit, np.float64).tobytes(), tuple(shape), mesh)
         with self._lock:
             if not self._fences.close(attempt):
                 return False
             self._remove(attempt)
             self._open[attempt.purpose, attempt.simulation] = run
             if attempt.purpose != TRAINING:
-                self._pieces[run] = SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
+                self._held[run] = Tape(assignment, shape, mesh, _HELD_IN_MEMORY)
                 return True
             self._holdings.begin(run)
-            if run.shape != self._shape:
+            if run.problem_shape != self._shape:
                 self._shape = None
             return True
 
@@ -120,9 +121,9 @@ class Buffer:
                 self._holdings.append(run, offset, self._reserved.pop(offset)[0], frames)
                 self._wake()
                 return
-            pieces = self._pieces.get(run) if run else None
-        if run and pieces is not None:
-            pieces.write(self._holdings.arena.copy(offset, frames * frame_size(run.shape)))
+            tape = self._held.get(run) if run else None
+        if tape:
+            tape.write(self.memory[offset:], frames)
         self.release(offset)
 
     def release(self, offset: int) -> None:
@@ -140,10 +141,9 @@ class Buffer:
                 self._holdings.finish(run)
                 self._wake()
                 return True
-            pieces = self._pieces.pop(run)
-        with pieces:
-            unit, frames = np.frombuffer(run.unit).copy(), _values(pieces).reshape(-1, *run.shape)
-            self._held_out(attempt.purpose, Trajectory(attempt.simulation, unit, frames))
+            tape = self._held.pop(run)
+        with closing(tape):
+            self._held_out(attempt.purpose, tape.trajectory())
         return True
 
     def drop(self, attempt: Attempt) -> None:
@@ -188,7 +188,7 @@ class Buffer:
             arriving = any(training for _, training in self._reserved.values())
             if holdings.queue or arriving or not self._short_of_room():
                 return None
-            runs = [run for run in self._open.values() if run not in self._pieces]
+            runs = [run for run in self._open.values() if run not in self._held]
             if not runs:
                 return None
             return too_small(self._campaign, len(runs), runs[0].shape)
@@ -261,14 +261,14 @@ class Buffer:
         if training:
             self._holdings.remove(run)
         else:
-            del self._pieces[run]
+            del self._held[run]
         self._changed.notify_all()
 
     def _keep_only(self, shape: Shape) -> None:
         """Solvers that start before the problem's shape is settled may disagree about it."""
         if shape != self._shape:
             self._shape = shape
-            for run in [run for run in self._holdings.runs.values() if run.shape != shape]:
+            for run in [run for run in self._holdings.runs.values() if run.problem_shape != shape]:
                 logger.warning("dropped %s: its shape is %s, not %s", run.attempt, run.shape, shape)
                 self._remove(run.attempt)
 
@@ -281,11 +281,3 @@ class Buffer:
     def _wake(self) -> None:
         if self._waiting and not self._short_of_room():
             self._changed.notify_all()
-
-
-def _values(file: SpooledTemporaryFile[bytes]) -> Array:
-    if file.tell() > _HELD_IN_MEMORY:
-        file.flush()
-        return np.memmap(file, np.float32, "r")
-    file.seek(0)
-    return np.frombuffer(file.read(), np.float32)

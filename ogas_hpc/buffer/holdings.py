@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ogas_hpc.buffer.arena import Arena
+from ogas_hpc.buffer.arena import Arena, footprint
 from ogas_hpc.buffer.keys import Keys
 from ogas_hpc.buffer.policies import POLICIES
 from ogas_hpc.domain import Array, Attempt, Shape
@@ -23,11 +23,18 @@ def frame_size(shape: Shape) -> int:
 
 @dataclass(eq=False, slots=True)
 class Run:
-    """An attempt's frames: a chain of blocks that grows at the back and leaves from the front."""
+    """An attempt's frames: a chain of blocks that grows at the back and leaves from the front.
+
+    A mesh joins the chain behind the last frame on it, as a block of none, and so outlasts them.
+    """
 
     attempt: Attempt
     unit: bytes
     shape: Shape
+    mesh: int = 0
+    """Floats in each of its meshes."""
+    on: int = -1
+    """The offset of the mesh that its next frames lie on, which is not in the chain yet."""
     frames: int = 0
     finished: bool = False
     front: "Block | None" = None
@@ -40,6 +47,10 @@ class Run:
     tag: int = field(default_factory=lambda: secrets.randbits(63))
     """Names these frames in shards. After a rollback, the attempt's own name may be used again."""
 
+    @property
+    def problem_shape(self) -> Shape:
+        return self.shape[:1] if self.mesh else self.shape
+
 
 @dataclass(eq=False, slots=True, repr=False)
 class Block:
@@ -50,6 +61,7 @@ class Block:
     frames: int
     key: int
     """Its first frame's key. Each frame has one, for the window that may start there."""
+    on: int
     windows: int = 0
     next: "Block | None" = None
     spare: bool = False
@@ -68,7 +80,7 @@ class Lease:
     """Windows that a rank is gathering. Their memory is not reused until the lease ends."""
 
     rows: bytes
-    """For each window, as int64: its simulation, its length and the offset of each frame."""
+    """For each window, as int64: its simulation, its length, each frame's offset, its mesh's."""
     units: bytes
     simulations: list[int]
     lingering: list[Block] = field(default_factory=list)
@@ -100,7 +112,7 @@ class Holdings:
         self._spare = 0
         self._lingering = 0
         self._leases: list[Lease] = []
-        self._rows = np.empty((0, window + 2), np.int64)
+        self._rows = np.empty((0, window + 3), np.int64)
         """By key, as in `Lease.rows`."""
 
     @property
@@ -127,25 +139,15 @@ class Holdings:
         self._growing[run] = None
 
     def append(self, run: Run, offset: int, size: int, frames: int) -> None:
-        block = Block(run, offset, size, run.frames, frames, self.keys.reserve(frames))
-        if self.keys.top > len(self._rows):
-            self._rows = np.resize(self._rows, (2 * self.keys.top, self.window + 2))
-        if run.front and run.back:
-            run.back.next = block
+        """Add the run's next frames or, if there are none, the mesh of those that follow."""
+        if frames:
+            self._link(run, offset, size, frames)
         else:
-            run.front = block
-        run.back, run.filling = block, run.filling or block
-        run.frames += frames
-        stride = frame_size(run.shape)
-        run.loose = np.concatenate([run.loose, np.arange(offset, offset + frames * stride, stride)])
-        while (home := run.filling) and (ready := len(run.loose) - self.window + 1) > 0:
-            self._add_windows(home, min(ready, home.frames - home.windows), self.window)
-            if home.windows == home.frames:
-                self.queue[home] = None
-                run.filling = home.next
-        self._advance()
+            self._leave_mesh(run)
+            run.on = offset
 
     def finish(self, run: Run) -> None:
+        self._leave_mesh(run)
         if run.filling and 2 <= run.frames < self.window:
             run.loose = run.loose.take(range(self.window), mode="clip")
             self._add_windows(run.filling, 1, run.frames)
@@ -157,6 +159,7 @@ class Holdings:
         self._advance()
 
     def remove(self, run: Run) -> None:
+        self._leave_mesh(run)
         if run.front and run.front.spare:
             self._victims.remove(run)
         for block in chain(run.front):
@@ -195,6 +198,30 @@ class Holdings:
                 self._lingering -= block.size
                 self.free(block.offset, block.size)
 
+    def _leave_mesh(self, run: Run) -> None:
+        if run.on >= 0:
+            self._link(run, run.on, footprint(4 * run.mesh), 0)
+            run.on = -1
+
+    def _link(self, run: Run, offset: int, size: int, frames: int) -> None:
+        block = Block(run, offset, size, run.frames, frames, self.keys.reserve(frames), run.on)
+        if self.keys.top > len(self._rows):
+            self._rows = np.resize(self._rows, (2 * self.keys.top, self.window + 3))
+        if run.front and run.back:
+            run.back.next = block
+        else:
+            run.front = block
+        run.back, run.filling = block, run.filling or block
+        run.frames += frames
+        stride = frame_size(run.shape)
+        run.loose = np.concatenate([run.loose, np.arange(offset, offset + frames * stride, stride)])
+        while (home := run.filling) and (ready := len(run.loose) - self.window + 1) > 0:
+            self._add_windows(home, min(ready, home.frames - home.windows), self.window)
+            if home.windows == home.frames:
+                self.queue[home] = None
+                run.filling = home.next
+        self._advance()
+
     def _oldest_unseen(self, count: int) -> Array:
         filling = (run.filling for run in self._growing if run.filling)
         return self._first_unseen(itertools.chain(self.queue, filling), count, self.capacity)
@@ -212,7 +239,7 @@ class Holdings:
         """Start a window at each of the run's first `count` loose frames."""
         run, start = home.run, home.key + home.windows
         rows = self._rows[start : start + count]
-        rows[:, 0], rows[:, 1] = run.attempt.simulation, length
+        rows[:, 0], rows[:, 1], rows[:, -1] = run.attempt.simulation, length, home.on
         for step in range(self.window):
             rows[:, 2 + step] = run.loose[step : step + count]
         run.loose = run.loose[count:]

@@ -11,7 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogas_hpc.buffer.buffer import Buffer
-from ogas_hpc.domain import Array, Batch
+from ogas_hpc.buffer.points import PointGather
+from ogas_hpc.config.mesh import MeshSettings
+from ogas_hpc.domain import Array, Batch, MeshKind
 
 _AXES = 8
 _REQUEST = struct.Struct(f"i?{_AXES}I")
@@ -55,8 +57,14 @@ class RankServer:
 class BatchReader:
     """A rank's end. Every call raises `ConnectionError` once the service is gone."""
 
-    def __init__(self, service: socket.socket) -> None:
+    def __init__(
+        self,
+        service: socket.socket,
+        mesh: tuple[MeshKind, MeshSettings] | None = None,
+        seed: int = 0,
+    ) -> None:
         self._service = service
+        self._points = PointGather(mesh[0], mesh[1].points, seed) if mesh else None
         _, descriptors, _, _ = socket.recv_fds(service, 1, 1)
         if not descriptors:
             raise ConnectionError("the buffer service is gone")
@@ -70,11 +78,12 @@ class BatchReader:
     def draw(self, count: int, out: Array, peek: bool = False) -> Batch | None:
         """Gather `count` windows into `out`: float32, (count or more, window, channels, *grid).
 
+        On meshes, the last axis is the points to draw.
         Return None below the watermark, or when starved. A peek marks nothing seen.
         """
         if out.dtype != np.float32 or not out.flags.c_contiguous or len(out) < count:
             raise ValueError(f"need a contiguous float32 array with room for {count} windows")
-        shape = out.shape[2:]
+        shape = out.shape[2:3] if self._points else out.shape[2:]
         self._service.sendall(_REQUEST.pack(count, peek, *shape, *[0] * (_AXES - len(shape))))
         blocked, row_bytes, unit_bytes = _REPLY.unpack(_receive(self._service, _REPLY.size))
         self.blocked = bool(blocked)
@@ -83,11 +92,15 @@ class BatchReader:
         reply = _receive(self._service, row_bytes + unit_bytes)
         rows = np.frombuffer(reply, np.int64, row_bytes // 8).reshape(count, -1)
         units = np.frombuffer(reply, np.float64, offset=row_bytes).reshape(count, -1)
+        drawn = None
         try:
-            _gather(self._memory, rows[:, 2:], out[:count])
+            if self._points:
+                drawn = self._points(self._memory, rows[:, 2:-1], rows[:, -1], out[:count])
+            else:
+                _gather(self._memory, rows[:, 2:-1], out[:count])
         finally:
             self._service.sendall(_GATHERED)
-        return Batch(out[:count], rows[:, 1].copy(), rows[:, 0].copy(), units)
+        return Batch(out[:count], rows[:, 1].copy(), rows[:, 0].copy(), units, drawn)
 
 
 def _gather(memory: Array, offsets: Array, out: Array) -> None:

@@ -39,14 +39,30 @@ class _Entry:
     first: int
     shape: Shape
     block_bytes: int
+    mesh: int
+    ends: list[int]
+    """The frame at which each mesh gives way to the next."""
 
-    def blocks(self, row: _Row) -> Iterator[range]:
-        step = max(1, self.block_bytes // frame_size(self.shape))
-        for start in range(max(self.first, row.first), row.frames, step):
-            yield range(start, min(start + step, row.frames))
+    def blocks(self, row: _Row) -> Iterator[range | int]:
+        """Ranges of frames, each behind the number of its mesh if that is new."""
+        step, start = max(1, self.block_bytes // frame_size(self.shape)), max(self.first, row.first)
+        for number, end in enumerate(self.ends or [row.frames]):
+            if self.mesh and start < end:
+                yield number
+            yield from (range(at, min(at + step, end)) for at in range(start, end, step))
+            start = max(start, end)
 
     def size(self, row: _Row) -> int:
-        return sum(footprint(len(block) * frame_size(self.shape)) for block in self.blocks(row))
+        frame = frame_size(self.shape)
+        sizes = (
+            len(b) * frame if isinstance(b, range) else 4 * self.mesh for b in self.blocks(row)
+        )
+        return sum(map(footprint, sizes))
+
+    def read(self, block: range | int) -> Array:
+        if isinstance(block, range):
+            return self.shard.read(self.index, block.start - self.first, block.stop - self.first)
+        return self.shard.read(self.index + 1, block, block + 1)
 
 
 def restore(
@@ -107,7 +123,8 @@ def _find(folder: Path, rows: list[_Row], files: ExitStack, block_bytes: int) ->
             meta = shard.entries[index]
             skipped = max(0, meta["first"] - row.first)
             if skipped < len(row.seen) and row.seen[:skipped].all():
-                found[row] = _Entry(shard, index, meta["first"], tuple(meta["shape"]), block_bytes)
+                shape, meshes = tuple(meta["shape"]), (meta.get("mesh", 0), meta.get("ends", []))
+                found[row] = _Entry(shard, index, meta["first"], shape, block_bytes, *meshes)
                 break
     return found
 
@@ -125,17 +142,16 @@ def _fit(found: dict[_Row, _Entry], room: int) -> set[_Row]:
 def _load(holdings: Holdings, row: _Row, entry: _Entry) -> None:
     first = max(entry.first, row.first)
     unit = entry.shard.entries[entry.index]["unit"].tobytes()
-    run = Run(
-        row.attempt, unit, entry.shape, frames=first, shard=entry.shard.path.name, tag=row.tag
-    )
+    shard = entry.shard.path.name
+    run = Run(row.attempt, unit, entry.shape, entry.mesh, frames=first, shard=shard, tag=row.tag)
     holdings.begin(run)
     for block in entry.blocks(row):
-        frames = entry.shard.read(entry.index, block.start - entry.first, block.stop - entry.first)
+        frames = entry.read(block)
         size = footprint(frames.nbytes)
         offset = holdings.allocate(size)
         assert offset is not None
         holdings.arena.memory[offset : offset + frames.nbytes] = frames.data.cast("B")
-        holdings.append(run, offset, size, len(block))
+        holdings.append(run, offset, size, len(block) if isinstance(block, range) else 0)
     holdings.finish(run)
     keys = np.concatenate([block.key + np.arange(block.windows) for block in chain(run.front)])
     holdings.see(keys[row.seen[first - row.first :]])

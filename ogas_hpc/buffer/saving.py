@@ -4,7 +4,8 @@ A table has a row in `attempts` for each finished attempt that holds windows: it
 and tag, its first frame still held, its counts of frames and of windows, and whether a shard held
 it. `seen` has a flag for each of those windows, and `shards` names the files to search.
 
-A shard's entries are attempts' frames. Its last entry lists those that eviction did not cut short.
+A shard's entries are attempts' frames, each followed by one of its meshes if it has any. The last
+entry lists those that eviction did not cut short.
 """
 
 import threading
@@ -87,7 +88,13 @@ class Saver:
                         "shape": run.shape,
                         "unit": np.frombuffer(run.unit),
                     }
-                    writer.add(meta, self._frames(front))
+                    if run.mesh:
+                        ends = [block.first for block in chain(front) if not block.frames]
+                        meta |= {"mesh": run.mesh, "ends": ends}
+                    writer.add(meta, self._copies(front, meshes=False))
+                    if run.mesh:
+                        writer.add({"of": index}, self._copies(front, meshes=True))
+                        next(numbers)
                     if writer.size == end:  # Or eviction cut it short: start again further on.
                         written[index] = run
                         break
@@ -101,19 +108,23 @@ class Saver:
 
     def _front(self, run: Run) -> Block | None:
         with self._lock:
-            return run.front
+            return run.front if run.front and run.front.frames else None
 
-    def _frames(self, front: Block) -> Iterator[Array]:
-        shape = front.run.shape
+    def _copies(self, front: Block, *, meshes: bool) -> Iterator[Array]:
+        shape = (front.run.mesh,) if meshes else front.run.shape
         for block in chain(front):
-            data = self._holdings.arena.copy(block.offset, block.frames * frame_size(shape))
+            if meshes == bool(block.frames):
+                continue
+            data = self._holdings.arena.copy(block.offset, (block.frames or 1) * frame_size(shape))
             if block.gone:  # Looked at after the copy, which may hold another block's frames.
                 return
             yield np.frombuffer(data, np.float32).reshape(-1, *shape)
 
 
 def _size(front: Block) -> int:
-    return (front.run.frames - front.first) * frame_size(front.run.shape)
+    run = front.run
+    meshes = sum(not block.frames for block in chain(front)) if run.mesh else 0
+    return (run.frames - front.first) * frame_size(run.shape) + 4 * run.mesh * meshes
 
 
 def _due(fronts: list[Block]) -> list[Run]:

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator
 
 from ogas_hpc.buffer.buffer import Buffer
 from ogas_hpc.config import Campaign
-from ogas_hpc.domain import TRAINING, Array, Assignment, Attempt, Shape, Trajectory
-from ogas_hpc.store.spool import SpoolWriter, Tape
+from ogas_hpc.domain import TRAINING, Assignment, Attempt, Shape, Trajectory
+from ogas_hpc.store.spool import SpoolWriter
+from ogas_hpc.store.tape import Tape
 
 _MEMORY_SHARE = 8
 """Tapes keep at most this share, inverted, of the buffer's size in memory, on top of it."""
 
 
 class SpoolingBuffer(Buffer):
-    """Frames are copied as they come: the first may be evicted before the last arrives."""
+    """Frames are copied as they come: the first may be evicted before the last arrives.
+
+    A run on a mesh is thinned, so its solver sends the spool a whole copy, as if it were held out.
+    """
 
     def __init__(
         self,
@@ -27,33 +31,32 @@ class SpoolingBuffer(Buffer):
         super().__init__(campaign, nodes, seed, held_out)
         self._spool, self._report = spool, report
         self._tape_memory = 1 + campaign.buffer.size // (_MEMORY_SHARE * campaign.in_flight)
-        self._tapes: dict[Attempt, tuple[Array, Tape]] = {}
+        self._tapes: dict[Attempt, Tape] = {}
 
-    def begin(self, assignment: Assignment, shape: Shape) -> bool:
-        opened = super().begin(assignment, shape)
-        if opened and assignment.attempt.purpose == TRAINING:
-            tape = Tape(self._spool.folder, tuple(shape), self._tape_memory)
-            self._tapes[assignment.attempt] = assignment.unit, tape
+    def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
+        opened, attempt = super().begin(assignment, shape, mesh), assignment.attempt
+        if opened and attempt.purpose == TRAINING and not mesh:
+            self._tapes[attempt] = Tape(assignment, shape, 0, self._tape_memory, self._spool.folder)
         return opened
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
-        if taping := self._tapes.get(attempt):
+        if tape := self._tapes.get(attempt):
             with self._reporting():
-                taping[1].write(self.memory[offset:], frames)
+                tape.write(self.memory[offset:], frames)
         super().publish(attempt, offset, frames)
 
     def finish(self, attempt: Attempt) -> bool:
-        taping, kept = self._tapes.pop(attempt, None), super().finish(attempt)
-        if taping:
-            with self._reporting(), contextlib.closing(taping[1]):
+        tape, kept = self._tapes.pop(attempt, None), super().finish(attempt)
+        if tape:
+            with self._reporting(), contextlib.closing(tape):
                 if kept:
-                    self._spool.add(attempt.simulation, *taping)
+                    self._spool.add(tape.trajectory())
         return kept
 
     def drop(self, attempt: Attempt) -> None:
         super().drop(attempt)
-        if taping := self._tapes.pop(attempt, None):
-            taping[1].close()
+        if tape := self._tapes.pop(attempt, None):
+            tape.close()
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -8,14 +8,15 @@ import sys
 import time
 import traceback
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 from ogas_hpc import solvers
+from ogas_hpc.client.outlet import Outlet
 from ogas_hpc.client.pipe import Pipe
 from ogas_hpc.client.workplace import OUTPUT
-from ogas_hpc.domain import TRAINING, Array, Assignment, Shape
+from ogas_hpc.domain import TRAINING, Assignment, MeshKind, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.domain.messages import (
     Command,
@@ -31,9 +32,10 @@ from ogas_hpc.processes import follow_parent
 from ogas_hpc.solvers import SimulationError
 from ogas_hpc.solvers.errors import malformed
 from ogas_hpc.solvers.frames import checked, in_order
+from ogas_hpc.solvers.meshes import require_alike, shape_and_kind
 from ogas_hpc.solvers.replay import Replay
 from ogas_hpc.store.directory import CampaignDirectory
-from ogas_hpc.transport import Fenced, FrameSender, Stream, TransportError
+from ogas_hpc.transport import Fenced, FrameSender, TransportError
 
 _DETAIL_LENGTH = 2000
 
@@ -41,9 +43,9 @@ _DETAIL_LENGTH = 2000
 @dataclass
 class _Run:
     assignment: Assignment
-    stream: Stream | None = None
+    outlet: Outlet | None = None
     frames: int = 0
-    last: Array | None = None
+    last: Frame | None = None
     start_time: float | None = None
     end_time: float | None = None
     outcome: Outcome | None = None
@@ -62,13 +64,16 @@ class Simulator:
         self._sender: FrameSender | None = None
         self._route: object = None
         self._shape: Shape | None = None
+        self._mesh: MeshKind | None = None
         self._fields: tuple[str, ...] = ()
         self._seconds = 0.0
 
     def run(self, order: Order) -> None:
         runs = [_Run(assignment) for assignment in order.assignments]
-        self._shape, self._seconds = order.shape, 0.0
-        self._fields = self._fields if order.shape else ()
+        if order.shape != self._shape:  # A mesh's kind is not in the order, so it is asked for.
+            on_grid = order.shape and len(order.shape) > 1
+            self._shape, self._mesh, self._fields = order.shape if on_grid else None, None, ()
+        self._seconds = 0.0
         try:
             self._connect(order)
             with self._judging(*runs), contextlib.closing(self._solve(order)) as steps:
@@ -84,7 +89,7 @@ class Simulator:
         except TransportError as error:
             self._disconnect()
             for run in runs:
-                run.stream = None
+                run.outlet = None
                 self._end(run, Lost(run.assignment.attempt, str(error), "transport"))
         for run in runs:  # Only now, when the solver and all that it started have stopped.
             self._pipe.send(run.outcome)
@@ -140,46 +145,45 @@ class Simulator:
     def _take(self, run: _Run, frame: Frame) -> None:
         if run.outcome:
             return
-        values = checked(frame.values, self._shape, run.frames)
+        shape, mesh = shape_and_kind(frame)
         if not self._shape or (frame.fields and not self._fields):
-            self._pipe.send(FrameShape(values.shape, tuple(frame.fields), dict(frame.units)))
+            checked(frame.values, self._shape, run.frames)
+            self._pipe.send(FrameShape(shape, tuple(frame.fields), dict(frame.units), mesh))
             agreed = self._pipe.receive()
-            self._shape, self._fields = agreed.shape, agreed.fields
-            values = checked(values, self._shape, run.frames)
+            self._shape, self._mesh, self._fields = agreed.shape, agreed.mesh, agreed.fields
+        require_alike(mesh, self._mesh, run.frames)
+        values = checked(frame.values, self._shape, run.frames)
         if frame.fields:
             values = in_order(frame, self._fields)
         run.start_time, run.end_time = run.start_time if run.frames else frame.time, frame.time
         run.frames += 1
-        if self._problem.kind == "steady":
-            run.last = values.copy()
-        else:
-            self._send(run, values)
-
-    def _send(self, run: _Run, frame: Array) -> None:
         assert self._sender
-        run.stream = run.stream or self._sender.open(run.assignment, frame.shape)
-        run.stream.send(frame)
+        run.outlet = run.outlet or Outlet(self._sender, run.assignment, self._directory.campaign)
+        if self._problem.kind == "steady":
+            run.last = replace(frame, values=values.copy())
+        else:
+            run.outlet.send(frame, values)
 
     def _finish(self, run: _Run) -> None:
         if run.outcome:
             return
-        if run.last is not None:
-            self._send(run, run.last)
+        if run.outlet and run.last:
+            run.outlet.send(run.last, run.last.values)
         elif run.frames < 2:
             fix = 'yield the state at 2 times or more, or set problem.kind = "steady"'
             raise malformed(f"the solver yielded {run.frames} frames", fix)
-        assert run.stream
-        run.stream.finish()
-        run.stream = None
+        assert run.outlet
+        run.outlet.finish()
+        run.outlet = None
         times = run.start_time, run.end_time
         self._end(run, Finished(run.assignment.attempt, run.frames, self._seconds, *times))
 
     def _end(self, run: _Run, outcome: Outcome) -> None:
         if not run.outcome:
             run.outcome = outcome
-            if run.stream:
+            if run.outlet:
                 with contextlib.suppress(TransportError):
-                    run.stream.abort()
+                    run.outlet.abort()
 
     def _connect(self, order: Order) -> None:
         route = (order.address, order.incarnation, order.transport)

@@ -28,7 +28,8 @@ from ogas_hpc.store.directory import CampaignDirectory
 def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Cost:
     """Every role's job is billed for as long as the solvers work."""
     cluster, validation = campaign.cluster, campaign.validation
-    simulations = campaign.budget.simulations + validation.simulations + validation.generated
+    held_out = validation.simulations + validation.generated + campaign.calibration_simulations
+    simulations = campaign.budget.simulations + held_out
     rounds = -(-simulations // campaign.in_flight)
     hours = rounds * campaign.problem.batch * seconds / 3600
     jobs = [(count, cluster.resources(role)) for role, count in first_jobs(campaign).items()]

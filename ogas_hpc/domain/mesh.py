@@ -38,12 +38,15 @@ class Drawn(Struct, frozen=True, eq=False):
     geometry: Geometry
     nodes: Array
     """(batch, points): how many of its mesh's points each stands for, given how it was drawn."""
+    centres: Array | None = None
+    """(batch, dimensions): the mean position of all of each mesh's points."""
 
 
 def kind_of(frame: Frame) -> MeshKind:
     """What a frame with positions says about all meshes. Raise `ValueError` on a bad one."""
     dimensions, points = _positions(frame).shape
-    return MeshKind(dimensions, tuple(_features(frame, points)), tuple(map(str, frame.regions)))
+    features, regions = sorted(_features(frame, points)), sorted(map(str, frame.regions))
+    return MeshKind(dimensions, tuple(features), tuple(regions))
 
 
 def geometry_of(frame: Frame, kind: MeshKind) -> Geometry:

@@ -9,6 +9,7 @@ from ogas_hpc.domain.mesh import MeshKind
 from ogas_hpc.domain.peers import Address
 from ogas_hpc.domain.problem import Problem, Shape
 from ogas_hpc.domain.progress import Evaluation, Fill
+from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.domain.simulation import Assignment, Attempt, Failure, Proposal, Scores
 
 Transport: TypeAlias = Literal["mpi", "socket"]
@@ -146,6 +147,10 @@ class Pace(Message, frozen=True):
     inputs_ended: bool = False
     held_out: int = 0
     """Validation simulations on disk, once the set is complete."""
+    calibration: int | None = None
+    """Calibration simulations on disk, once both sets are complete."""
+    enough: bool = False
+    """Training ends where it is, short of its budget."""
 
 
 class Progress(Message, frozen=True):
@@ -153,6 +158,9 @@ class Progress(Message, frozen=True):
     loss: float | None
     starving: bool
     """Training is within its limit, but has no data."""
+    over: bool = False
+    """No more steps will be taken."""
+    calibrated: bool = False
 
 
 class Scored(Message, frozen=True):
@@ -161,6 +169,7 @@ class Scored(Message, frozen=True):
 
 class Evaluated(Message, frozen=True):
     evaluation: Evaluation
+    scorecard: Scorecard | None = None
 
 
 # Checkpoints

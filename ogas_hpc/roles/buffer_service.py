@@ -18,7 +18,7 @@ from ogas_hpc.roles.contact import connect
 from ogas_hpc.roles.reporting import last_words, start_logging
 from ogas_hpc.schedulers import current_task
 from ogas_hpc.store.checkpoints import Checkpoint, write_part
-from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.spool import SPOOL, SpoolWriter
 from ogas_hpc.transport import FrameServer, Link, listen_hosts, probe_mpi
@@ -76,7 +76,7 @@ class _Service:
 
     def _keep(self, name: str, trajectory: Trajectory) -> None:
         try:
-            self._held_out(name).add(trajectory)
+            (self._spool if self._spool and name == SPOOL else self._held_out(name)).add(trajectory)
         except OSError as error:
             self._errors.append(error)  # This is a sender's thread, which cannot report it.
             raise
@@ -87,7 +87,7 @@ class _Service:
         name = f"{self._incarnation}-{node}-{next(self._saves)}.zarr.zip"
         table = self._buffer.save(self._directory.buffer, f"shard-{name}", patience)
         write_part(staging, f"{_PART}{node}", table)
-        for held_out in (VALIDATION, GENERATED):
+        for held_out in (VALIDATION, GENERATED, CALIBRATION):
             self._held_out(held_out).flush()
         if self._spool:
             self._spool.flush()

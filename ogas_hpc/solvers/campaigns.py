@@ -67,7 +67,7 @@ def load_solver(
     def simulate(points: Sequence[Point]) -> Generator[Sequence[Frame], None, None]:
         (point,) = points
         yielded = source(point)
-        steps = frames.tidied(yielded, settings.units)
+        steps = frames.tidied(yielded, settings.units, settings.kind == "steady")
         if check:
             steps = frames.judged(steps, check, point)
         if settings.interval:

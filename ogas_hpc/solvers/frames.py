@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ogas_hpc.domain import Array, Point, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError, malformed
+from ogas_hpc.solvers.meshes import MeshFollower, MeshFrame, between
 
 _MOST_UNNAMED = 15
 """A longer first axis is more likely the grid's than the channels'."""
@@ -20,7 +21,10 @@ _UNEVEN = 0.1
 
 
 def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
-    """Return frame `number` as finite, contiguous float32 of the campaign's shape, if known."""
+    """Return frame `number` as finite, contiguous float32 of the campaign's shape, if known.
+
+    On meshes, that shape is (channels,).
+    """
     try:
         values = np.asarray(yielded)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -32,8 +36,9 @@ def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
     if not (2 <= values.ndim <= 4 and values.size):
         fix = "yield (channels, *grid) with 1 to 3 grid axes; a single field is `field[None]`"
         raise malformed(f"frame {number} has shape {values.shape}", fix)
-    if shape and values.shape != shape:
-        detail = f"frame {number} has shape {values.shape}, and others {shape}"
+    if shape and shape not in (values.shape, values.shape[:1]):
+        others = shape if shape[1:] else f"({shape[0]}, points)"
+        detail = f"frame {number} has shape {values.shape}, and others {others}"
         raise SimulationError("shape", detail)
     if values.dtype != np.float32 or not values.flags.c_contiguous:
         values = _converted(values)
@@ -61,12 +66,15 @@ def in_order(frame: Frame, fields: tuple[str, ...]) -> Array:
     return values if own == fields else values[[own.index(name) for name in fields]]
 
 
-def tidied(yielded: Iterable[Any], units: Mapping[str, str]) -> Iterator[Frame]:
+def tidied(
+    yielded: Iterable[Any], units: Mapping[str, str], steady: bool = False
+) -> Iterator[Frame]:
     """One simulation's frames, each with checked values in the first one's shape and order."""
-    shape, fields = None, None
+    shape, fields, mesh = None, None, MeshFollower(steady)
     for number, each in enumerate(yielded):
         frame = each if isinstance(each, Frame) else Frame(each)
         values = checked(frame.values, shape, number)
+        mesh.follow(frame, values.shape, number)
         if frame.fields and not len(set(frame.fields)) == len(frame.fields) == len(values):
             cause = f"frame {number} has {len(values)} channels, and the names {frame.fields}"
             raise malformed(cause, "give each channel a name of its own")
@@ -77,12 +85,17 @@ def tidied(yielded: Iterable[Any], units: Mapping[str, str]) -> Iterator[Frame]:
         if frame.grid is not None and tuple(frame.grid) != values.shape[1:]:
             fix = 'start the ranks with problem.python, as in "mpiexec -n 4 python"'
             raise malformed(f"frame {number} is only a part of its grid", fix)
-        shape, fields = values.shape, tuple(frame.fields) if fields is None else fields
+        shape = values.shape[:1] if mesh.kind else values.shape
+        fields = tuple(frame.fields) if fields is None else fields
         if tuple(frame.fields) != fields:
             values = in_order(replace(frame, values=values), fields)
         known = {name: units[name] for name in fields if name in units}
         time = None if frame.time is None else float(frame.time)
-        yield Frame(values, time, fields, {**frame.units, **known})
+        tidy = values, time, fields, {**frame.units, **known}
+        if mesh.kind and mesh.geometry:
+            yield MeshFrame(*tidy, kind=mesh.kind, geometry=mesh.geometry)
+        else:
+            yield Frame(*tidy)
 
 
 def judged(frames: Iterable[Frame], check: Callable[..., Any], point: Point) -> Iterator[Frame]:
@@ -121,7 +134,7 @@ def resampled(frames: Iterable[Frame], interval: float) -> Iterator[Frame]:
         if frame.time is None:
             fix = "yield ogas_hpc.Frame(values, time=t), or put {time} in program.output"
             raise malformed("problem.interval needs each frame's time", fix)
-        values = frame.values.copy()  # The solver may write to its array again.
+        kept = replace(frame, values=frame.values.copy())  # The solver may write to it again.
         if before is None:
             origin = frame.time
             yield frame
@@ -129,9 +142,15 @@ def resampled(frames: Iterable[Frame], interval: float) -> Iterator[Frame]:
             gap = _gap(last, frame.time)
             while (time := origin + count * interval) <= frame.time + 1e-4 * interval:
                 share = min((time - last) / gap, 1)
-                yield replace(frame, values=(1 - share) * before + share * values, time=time)
+                yield replace(_blend(before, kept, share), time=time)
                 count += 1
-        before, last = values, frame.time
+        before, last = kept, frame.time
+
+
+def _blend(before: Frame, after: Frame, share: float) -> Frame:
+    if isinstance(before, MeshFrame) and isinstance(after, MeshFrame):
+        after = replace(after, geometry=between(before.geometry, after.geometry, share))
+    return replace(after, values=(1 - share) * before.values + share * after.values)
 
 
 def _gap(last: float, time: float) -> float:

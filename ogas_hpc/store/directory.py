@@ -19,6 +19,7 @@ from ogas_hpc.store.simulations import read_log
 FORMAT = 1
 VALIDATION = "validation"
 GENERATED = "generated"
+CALIBRATION = "calibration"
 _SPARE_BYTES = 2**17
 
 Record = TypeVar("Record")

@@ -6,13 +6,14 @@ import shutil
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from ogas_hpc.domain import Array, CampaignError, State, Trajectory
 from ogas_hpc.store.damage import DamagedError
+from ogas_hpc.store.entries import from_entry, to_entry
 from ogas_hpc.store.files import partial_name, publish
 from ogas_hpc.store.layout import Packed
 from ogas_hpc.store.parts import Part, write_part
@@ -60,8 +61,7 @@ class HeldOut:
                     partial.unlink()
 
     def add(self, trajectory: Trajectory) -> None:
-        meta = {"simulation": int(trajectory.simulation), "unit": trajectory.unit.copy()}
-        self._add(meta, [trajectory.frames])
+        self._add(*to_entry(trajectory))
 
     def add_failure(self, simulation: int, unit: Array, cause: str) -> None:
         self._add({"simulation": int(simulation), "unit": unit.copy(), "failure": cause}, [])
@@ -84,7 +84,10 @@ class HeldOut:
     def trajectories(
         self, count: int | None = None, rank: int = 0, ranks: int = 1
     ) -> Iterator[Trajectory]:
-        """This rank's share of the simulations below `count`, each once, in order."""
+        """This rank's share of the simulations below `count`, each once, in order.
+
+        The arrays of a large run on a mesh are `LazyRows`.
+        """
         open_shard = lru_cache(maxsize=16)(Shard)
         copies = self._copies(open_shard)
         # Shares go by number, so that they stay disjoint when nodes see different files.
@@ -120,7 +123,7 @@ class HeldOut:
                 self._checked[path] = (version, [])
         return self._checked[path][1]
 
-    def _add(self, meta: State, blocks: list[Array]) -> None:
+    def _add(self, meta: State, blocks: Iterable[Array]) -> None:
         with self._lock:
             writer = self._writer = self._writer or self._open_shard()
             try:
@@ -158,11 +161,9 @@ def _first_whole(
     for path, index in copies:
         try:
             try:
-                frames = (shard := open_shard(path)).read(index)
+                return from_entry(open_shard(path), index)
             except DamagedError:  # On NFS, an open shard goes stale when a longer one replaces it.
-                frames = (shard := Shard(path)).read(index)
-            entry = shard.entries[index]
-            return Trajectory(entry["simulation"], entry["unit"], frames)
+                return from_entry(Shard(path), index)
         except DamagedError as error:
             _report(error)
     return None

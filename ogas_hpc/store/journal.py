@@ -22,6 +22,8 @@ class Journal(Struct, kw_only=True):
     mesh: MeshKind | None = None
     fields: tuple[str, ...] = ()
     units: dict[str, str] = {}
+    best: tuple[float, int, float] | None = None
+    """The lowest held-out error, with its step and the GPU hours spent by then."""
     mpi_fault: str = ""
     """Why `auto` gave up MPI."""
 

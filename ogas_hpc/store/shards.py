@@ -28,6 +28,7 @@ __all__ = ["DamagedError", "Shard", "ShardWriter"]
 VERSION = 1
 _CHUNK = 1 << 20
 """Bytes in a chunk of frames: the least that a read fetches and checks."""
+_MOST_REMEMBERED = 64
 _FLOAT = np.dtype("<f4")
 _ZIP_ERRORS = (BadZipFile, EOFError, KeyError, RuntimeError, ValueError)
 
@@ -117,21 +118,30 @@ class Shard:
         self.entries: list[State] = unpack(attributes["state"], chunks)["entries"]
         self._extents: list[list[int]] = attributes["extents"]
         self._chunk_size: int = attributes["chunk"]
-        self._last = (-1, np.empty(0, _FLOAT))
+        self._recent: dict[int, Array] = {}
+        self._remembered = 1
         self._lock = threading.Lock()
 
     def read(self, index: int, start: int = 0, stop: int | None = None) -> Array:
         """The frames `[start:stop]` of an entry."""
-        offset, count, *shape = self._extents[index]
-        times = range(count)[start:stop]
-        frames = np.empty((len(times), *shape), np.float32)
-        position, rest = offset + times.start * math.prod(shape), frames.reshape(-1)
+        _, count, *shape = self._extents[index]
+        times, size = range(count)[start:stop], math.prod(shape)
+        return self.floats(index, times.start * size, len(times) * size).reshape(len(times), *shape)
+
+    def floats(self, index: int, start: int, count: int) -> Array:
+        """Consecutive values of an entry, whatever its shape."""
+        position = self._extents[index][0] + start
+        rest = floats = np.empty(count, np.float32)
         while rest.size:
             number, within = divmod(position, self._chunk_size)
             values = self._chunk(number)[within:][: rest.size]
             rest[: values.size] = values
             position, rest = position + values.size, rest[values.size :]
-        return frames
+        return floats
+
+    def remember(self, chunks: int) -> None:
+        """Keep so many chunks at hand, for a reader that goes through as many rows side by side."""
+        self._remembered = min(chunks, _MOST_REMEMBERED)
 
     def verify(self) -> None:
         """Check all the frames, in little memory."""
@@ -144,12 +154,15 @@ class Shard:
 
     def _chunk(self, number: int) -> Array:
         with self._lock:
-            if self._last[0] != number:
+            if (chunk := self._recent.pop(number, None)) is None:
                 data = self._member(chunk_name("frames", number))
                 if len(data) != self._chunk_size * _FLOAT.itemsize:
                     raise DamagedError(self.path, f"chunk {number} of the frames is cut short")
-                self._last = (number, np.frombuffer(data, _FLOAT))
-            return self._last[1]
+                chunk = np.frombuffer(data, _FLOAT)
+            self._recent[number] = chunk
+            while len(self._recent) > self._remembered:
+                del self._recent[next(iter(self._recent))]
+            return chunk
 
     def _member(self, name: str) -> bytes:
         """The zip format has a CRC-32 for each member, which `read` checks."""

@@ -3,46 +3,21 @@
 import logging
 import math
 import secrets
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Set
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
-from ogas_hpc.domain import Array, Shape, State
+from ogas_hpc.domain import Array, Shape, State, Trajectory
+from ogas_hpc.store.entries import to_entry
 from ogas_hpc.store.shards import DamagedError, Shard, ShardWriter
 
 SPOOL = "archive-spool"
+"""The folder, and the purpose of an attempt that is sent only for the archive."""
 _BLOCK, _FULL = 4 << 20, 1 << 30
 
 log = logging.getLogger(__name__)
-
-
-class Tape:
-    """An open attempt's frames: in memory up to `memory` bytes, then in a file with no name."""
-
-    def __init__(self, folder: Path, shape: Shape, memory: int) -> None:
-        self.shape, self.frames = shape, 0
-        self._file = tempfile.SpooledTemporaryFile(memory, dir=str(folder))  # noqa: SIM115
-        self._lock = threading.Lock()
-
-    def write(self, memory: memoryview, frames: int) -> None:
-        with self._lock:
-            if not self._file.closed:
-                self._file.write(memory[: 4 * math.prod(self.shape) * frames])
-                self.frames += frames
-
-    def blocks(self) -> Iterator[Array]:
-        self._file.seek(0)
-        while data := self._file.read(4 * math.prod(self.shape) * _frames_in_block(self.shape)):
-            yield np.frombuffer(data, np.float32).reshape(-1, *self.shape)
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
 
 
 class SpoolWriter:
@@ -54,13 +29,13 @@ class SpoolWriter:
         self._writer: ShardWriter | None = None
         self._lock = threading.RLock()
 
-    def add(self, simulation: int, unit: Array, tape: Tape) -> None:
-        meta = {"simulation": simulation, "unit": unit, "shape": [tape.frames, *tape.shape]}
+    def add(self, trajectory: Trajectory) -> None:
+        meta, blocks = to_entry(trajectory)
         with self._lock:
             if not self._writer:
                 name = f"shard-{time.time_ns()}-{secrets.token_hex(4)}.zarr.zip"
                 self._writer = ShardWriter(self.folder / name)
-            self._writer.add(meta, tape.blocks())
+            self._writer.add(meta | {"shape": trajectory.frames.shape}, blocks)
             if self._writer.size >= _FULL:
                 self.flush()
 

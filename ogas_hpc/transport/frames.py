@@ -62,8 +62,12 @@ class Kind(IntEnum):
     """`count` frames follow, here or by MPI."""
     FINISH = 3
     ABORT = 4
+    MESH = 5
+    """The mesh of the next frames follows, as a block does."""
 
 
 class Opening(Struct):
     assignment: Assignment
     shape: Shape
+    mesh: int = 0
+    """Floats in each of the stream's meshes."""

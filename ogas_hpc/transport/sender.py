@@ -61,9 +61,9 @@ class FrameSender:
             if not connected.done():
                 self._end("interrupted")
 
-    def open(self, assignment: Assignment, shape: Shape) -> "Stream":
+    def open(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> "Stream":
         """Begin an attempt, without waiting to hear whether the buffer wants it."""
-        opening = encode(Opening(assignment, shape))
+        opening = encode(Opening(assignment, shape, mesh))
         with self._lock:
             stream = Stream(self, next(self._numbers), tuple(shape))
             self._streams[stream._number] = stream
@@ -186,6 +186,17 @@ class Stream:
                 self._frames += 1
                 if self._frames == self._capacity:
                     self._flush()
+            except OSError as error:
+                self._sender._fail(error)
+
+    def send_mesh(self, parcel: Array) -> None:
+        """Send the mesh of the frames that follow, as many floats as the stream was opened with."""
+        self._check()
+        with self._sender._lock:
+            try:
+                self._flush()
+                header = self._header(Kind.MESH, len(parcel))
+                self._sender._carrier.send(header, parcel.data.cast("B"))
             except OSError as error:
                 self._sender._fail(error)
 

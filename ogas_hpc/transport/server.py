@@ -89,7 +89,10 @@ class FrameServer:
 class _Stream:
     attempt: Attempt
     frame_bytes: int
+    mesh: int
     wanted: bool
+    placed: bool
+    """Whether frames may come: on a mesh, that comes first."""
 
 
 class _Session:
@@ -141,8 +144,14 @@ class _Session:
 
     def _obey(self, kind: int, number: int, count: int) -> None:
         stream = self._streams.get(number)
-        if kind == Kind.BLOCK and stream:
-            self._receive(number, stream, count)
+        if kind == Kind.BLOCK and stream and stream.placed:
+            size = count * stream.frame_bytes
+            if not 0 < size <= max(self.block_bytes, stream.frame_bytes):
+                raise TransportError(f"a block of {count} frames is not allowed")
+            self._receive(number, stream, size, count)
+        elif kind == Kind.MESH and stream and count == stream.mesh > 0:
+            self._receive(number, stream, 4 * count, 0)
+            stream.placed = True
         elif kind == Kind.OPEN and not stream and count <= MAX_OPENING:
             self._open(number, count)
         elif kind == Kind.FINISH and stream:
@@ -161,15 +170,15 @@ class _Session:
         frame_bytes = 4 * math.prod(opening.shape[:64])
         if not 0 < len(opening.shape) < 64 or min(opening.shape) < 1 or frame_bytes > MAX_FRAME:
             raise TransportError(f"frames of shape {opening.shape[:64]} are empty or over 16 GiB")
-        wanted = self._sink.begin(opening.assignment, opening.shape)
-        self._streams[number] = _Stream(opening.assignment.attempt, frame_bytes, wanted)
+        if not 0 <= 4 * (mesh := opening.mesh) < MAX_FRAME:
+            raise TransportError(f"a mesh of {mesh} floats is over 16 GiB")
+        wanted = self._sink.begin(opening.assignment, opening.shape, mesh)
+        attempt = opening.assignment.attempt
+        self._streams[number] = _Stream(attempt, frame_bytes, mesh, wanted, placed=not mesh)
         if not wanted:
             self._peer.send(Ended(number, kept=False))
 
-    def _receive(self, number: int, stream: _Stream, frames: int) -> None:
-        size = frames * stream.frame_bytes
-        if not 0 < size <= max(self.block_bytes, stream.frame_bytes):
-            raise TransportError(f"a block of {frames} frames is not allowed")
+    def _receive(self, number: int, stream: _Stream, size: int, frames: int) -> None:
         offset = self._sink.reserve(stream.attempt, size, self._alive) if stream.wanted else None
         if offset is not None:
             try:

@@ -21,8 +21,8 @@ class Sink(Protocol):
     def block_bytes(self) -> int:
         """The largest block to pack small frames into. A larger frame is a block of its own."""
 
-    def begin(self, assignment: Assignment, shape: Shape) -> bool:
-        """Open an attempt. False means that it is fenced off."""
+    def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
+        """Open an attempt, whose meshes have `mesh` floats. False means that it is fenced off."""
 
     def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
         """Wait for room, and return its 64-byte-aligned offset.
@@ -31,7 +31,10 @@ class Sink(Protocol):
         """
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
-        """Take a filled reservation as the attempt's next frames. A fenced one is freed."""
+        """Take a filled reservation as the attempt's next frames. A fenced one is freed.
+
+        One of no frames is the mesh of those that follow.
+        """
 
     def release(self, offset: int) -> None:
         """Free a reservation that was not filled, once no receive into it can be pending."""

@@ -55,7 +55,7 @@ class Machine(RuleBasedStateMachine):
         self.unseen |= new
 
     def read(self, lease):
-        rows = np.frombuffer(lease.rows, np.int64).reshape(-1, self.window + 2)
+        rows = np.frombuffer(lease.rows, np.int64).reshape(-1, self.window + 3)[:, :-1]
         count = np.prod(self.shape)
         windows = [
             [np.frombuffer(self.buffer.memory, np.float32, count, at) for at in row[2:]]

@@ -93,7 +93,7 @@ class Sink:
     def frames(self, simulation):
         return np.concatenate(self.blocks[simulation])
 
-    def begin(self, assignment, shape):
+    def begin(self, assignment, shape, mesh=0):
         simulation = assignment.attempt.simulation
         self.shapes[simulation], self.units[simulation] = shape, assignment.unit
         self.blocks[simulation] = []
