@@ -1,5 +1,7 @@
 """A rank's gather on meshes: the same few slices of a window's frames and of their mesh."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ogas_hpc.domain import Array, Drawn, MeshKind
@@ -8,7 +10,7 @@ from ogas_hpc.domain.strata import draw_points
 
 
 class PointGather:
-    def __init__(self, kind: MeshKind, points: int, seed: int) -> None:
+    def __init__(self, kind: MeshKind, points: int, seed: Sequence[int]) -> None:
         self._counts = kind.dimensions, len(kind.features), len(kind.regions)
         self._random = np.random.default_rng(seed)
         self._mixing = self._random.permutation(points)

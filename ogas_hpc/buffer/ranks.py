@@ -61,7 +61,7 @@ class BatchReader:
         self,
         service: socket.socket,
         mesh: tuple[MeshKind, MeshSettings] | None = None,
-        seed: int = 0,
+        seed: Sequence[int] = (0,),
     ) -> None:
         self._service = service
         self._points = PointGather(mesh[0], mesh[1].points, seed) if mesh else None
