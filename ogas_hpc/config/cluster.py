@@ -114,6 +114,8 @@ class TrainerResources(Resources):
     """Nodes that train together. Locally, each is a process."""
     ranks_per_node: Count | None = None
     """By default one for each GPU, or one."""
+    ranks_per_mesh: Count = 1
+    """Ranks of one node that split each sample's points between them, to fit more in memory."""
 
     @property
     def local_ranks(self) -> int:
@@ -122,6 +124,16 @@ class TrainerResources(Resources):
     @property
     def job_nodes(self) -> int:
         return self.nodes
+
+    @model_validator(mode="after")
+    def _groups_fill_nodes(self) -> Self:
+        if self.local_ranks % self.ranks_per_mesh:
+            raise refusal(
+                f"groups of ranks_per_mesh = {self.ranks_per_mesh} do not fill a node, "
+                f"which has {self.local_ranks}",
+                f"make gpus, or ranks_per_node, a multiple of {self.ranks_per_mesh}",
+            )
+        return self
 
 
 class ClusterSettings(JobSettings):

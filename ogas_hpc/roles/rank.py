@@ -23,7 +23,7 @@ from ogas_hpc.roles.contact import connect
 from ogas_hpc.roles.reporting import last_words, start_logging
 from ogas_hpc.schedulers import current_task
 from ogas_hpc.store.checkpoints import Checkpoint
-from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.learner import Learner, pick_device
 from ogas_hpc.training.loop import Loop
@@ -46,8 +46,11 @@ def main(path: str, incarnation: str, local_rank: str, service: str) -> None:
         if begin.checkpoint:
             checkpoint = Checkpoint(Path(begin.checkpoint))
             learner.restore({name: checkpoint.read(name) for name in ("surrogate", "optimiser")})
-        reader = BatchReader(socket.socket(fileno=int(service)))
-        Loop(campaign, learner, reader, link, HeldOut(directory.held_out(VALIDATION))).run()
+        mesh = (begin.problem.mesh, campaign.mesh) if begin.problem.mesh else None
+        seed = [campaign.seed, rank, learner.step]
+        reader = BatchReader(socket.socket(fileno=int(service)), mesh, seed)
+        held_out = (HeldOut(directory.held_out(name)) for name in (VALIDATION, CALIBRATION))
+        Loop(campaign, learner, reader, link, *held_out).run()
 
 
 def _meet(campaign: Campaign, link: Link, rank: int, device: torch.device) -> Begin:

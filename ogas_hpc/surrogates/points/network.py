@@ -22,8 +22,8 @@ class PointNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.total: Callable[[Tensor], Tensor] | None = None
-        """In training, adds up over the ranks that hold the mesh's other points."""
+        self.across: Callable[[Tensor], Tensor] | None = None
+        """In training, averages over the ranks that hold the mesh's other points."""
 
     def evaluate(self, x: Tensor, conditions: Tensor, average: Average) -> Tensor:
         """From (batch, points, inputs) to (batch, points, outputs)."""
@@ -55,8 +55,8 @@ class PointNetwork(nn.Module):
                 whole = nodes.sum(1)[:, None, None]
                 mass = weights.sum(1)[..., None] + _EMPTY * whole
                 sums = torch.cat([weights.mT @ values.to(weights.dtype), mass], -1)
-            if self.training and self.total:
-                sums = self.total(sums)
+            if self.training and self.across:
+                sums = self.across(sums)
             # A row that pads a batch has no weight at all.
             return sums[..., :-1] / torch.where(sums[..., -1:] > 0, sums[..., -1:], 1)
 
