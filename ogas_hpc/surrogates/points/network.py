@@ -10,8 +10,15 @@ Average: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 """From each point's shares in some slices, (batch, points, slices), and its values, (batch, points,
 width), to each slice's mean values, (batch, slices, width)."""
 
+Across: TypeAlias = Callable[[Tensor], Tensor]
+"""The mean over the ranks that split a mesh's points between them."""
+
 _EMPTY = 1e-5
 """A slice with a smaller share of the mesh fades to zero, rather than divide by nothing."""
+
+
+def alone(values: Tensor) -> Tensor:
+    return values
 
 
 class PointNetwork(nn.Module):
@@ -22,8 +29,7 @@ class PointNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.across: Callable[[Tensor], Tensor] | None = None
-        """In training, averages over the ranks that hold the mesh's other points."""
+        self.across: Across = alone
 
     def evaluate(self, x: Tensor, conditions: Tensor, average: Average) -> Tensor:
         """From (batch, points, inputs) to (batch, points, outputs)."""
@@ -55,7 +61,7 @@ class PointNetwork(nn.Module):
                 whole = nodes.sum(1)[:, None, None]
                 mass = weights.sum(1)[..., None] + _EMPTY * whole
                 sums = torch.cat([weights.mT @ values.to(weights.dtype), mass], -1)
-            if self.training and self.across:
+            if self.training:  # Each rank predicts on its own.
                 sums = self.across(sums)
             # A row that pads a batch has no weight at all.
             return sums[..., :-1] / torch.where(sums[..., -1:] > 0, sums[..., -1:], 1)
