@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from ogas_hpc.config.base import Count, Positive, Seconds, Settings, Whole
 from ogas_hpc.config.buffer import BufferSettings
 from ogas_hpc.config.calibration import CalibrationSettings
-from ogas_hpc.config.cluster import ClusterSettings
+from ogas_hpc.config.cluster import ClusterSettings, SolverResources
 from ogas_hpc.config.data import REPLAY, DataSettings
+from ogas_hpc.config.fidelity import FidelitySettings
 from ogas_hpc.config.mesh import MeshSettings
 from ogas_hpc.config.physics import PhysicsSettings
 from ogas_hpc.config.problem import ProblemSettings
@@ -25,6 +26,8 @@ class Budget(Settings):
     """Training simulations. Held-out ones come on top."""
     steps: Count = 1500
     """Gradient steps."""
+    solver_time: Seconds | None = None
+    """In place of `simulations`: the training simulations' measured time, times their cores."""
 
 
 class ValidationSettings(Settings):
@@ -72,6 +75,7 @@ class Campaign(Settings):
     space: dict[str, ParameterSettings] = Field(default_factory=dict)
     data: DataSettings = DataSettings()
     mesh: MeshSettings = MeshSettings()
+    fidelity: FidelitySettings = FidelitySettings()
     budget: Budget = Budget()
     sampler: SamplerSettings = SamplerSettings()
     surrogate: SurrogateSettings = Field(SurrogateSettings(), validate_default=True)
@@ -139,9 +143,18 @@ class Campaign(Settings):
         return 1 if self.problem.kind == "steady" else self.training.unroll + 1
 
     @property
+    def pools(self) -> dict[str, SolverResources]:
+        """The sets of workers, by name. There is one, unless levels have resources of their own."""
+        return self.fidelity.pools(self.cluster.solvers)
+
+    @property
+    def workers(self) -> int:
+        return sum(pool.workers for pool in self.pools.values())
+
+    @property
     def in_flight(self) -> int:
         """Simulations that run at once when all workers are busy."""
-        return self.cluster.solvers.workers * self.problem.batch
+        return self.workers * self.problem.batch
 
     @property
     def slack(self) -> int:

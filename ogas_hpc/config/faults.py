@@ -92,6 +92,8 @@ def _place_for(location: list[str]) -> str:
     *tables, name = location
     if tables[:1] == ["space"]:
         tables = ["space", "*"]
+    if tables[:2] == ["fidelity", "levels"] and tables[2:]:
+        tables[2] = "*"
     keys = [key.rpartition(".") for key in all_keys()]
     siblings = [leaf for table, _, leaf in keys if table == ".".join(tables)]
     homes = [table for table, _, leaf in keys if leaf == name and "*" not in table]

@@ -28,6 +28,8 @@ REVISABLE = (
     "budget.*",
     "cluster.*",
     "checkpoint.*",
+    "fidelity.mix",
+    "fidelity.levels.*.resources.*",
     "buffer.size",
     "buffer.slack",
     "buffer.watermark",

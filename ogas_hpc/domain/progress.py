@@ -19,6 +19,13 @@ class Counts(Struct, kw_only=True):
     budget: int = 0
 
 
+class Spending(Counts, kw_only=True):
+    """One level's training simulations. Under a budget of solver time, `budget` is an estimate."""
+
+    seconds: float = 0.0
+    """Measured solver time, times the cores of a worker."""
+
+
 class Fill(Struct, frozen=True, kw_only=True):
     """How full a buffer is."""
 
@@ -62,6 +69,8 @@ class Status(Struct, kw_only=True):
     sampler_transport: str = ""
     simulations: Counts = field(default_factory=Counts)
     held_out: Counts = field(default_factory=Counts)
+    levels: dict[str, Spending] = {}
+    """Cheapest first. With a budget of solver time and no levels, there is one with no name."""
     workers: int = 0
     buffer: Fill = field(default_factory=Fill)
     loss: float | None = None

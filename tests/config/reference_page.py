@@ -67,7 +67,9 @@ def type_name(annotation, metadata=()):
         return ", ".join(f"`{json.dumps(option)}`" for option in arguments)
     if origin in (typing.Union, types.UnionType):
         return " or ".join(type_name(one) for one in arguments if one is not types.NoneType)
-    return {list: "list", tuple: "list", dict: "table"}.get(origin) or TYPES[annotation]
+    return {list: "list", tuple: "list", dict: "table"}.get(origin) or TYPES.get(
+        annotation, "table"
+    )
 
 
 def docstrings(model):
@@ -107,10 +109,13 @@ def sections(model, path=""):
     yield "| Key | Type | Default | Meaning |\n|---|---|---|---|"
     meanings = docstrings(model)
     for name, field in fields.items():
-        if not table_in(field.annotation):
+        if not table_in(field.annotation) or path == "fidelity.levels.NAME":
             yield row(name, field, meanings.get(name, ""))
     for name, field in fields.items():
+        if path == "fidelity.levels.NAME":  # Its tables are described elsewhere.
+            continue
         if table := table_in(field.annotation):
+            name += ".NAME" * (path == "fidelity")
             yield from sections(table, f"{path}.{name}".lstrip("."))
 
 
