@@ -22,8 +22,8 @@ def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         cause = f'"{signal}" is neither a signal nor one of [quantities]'
         yield CampaignError(cause, suggest(signal, known), key="sampler.signal")
     for name in campaign.quantities:
-        if name in SIGNALS or "." in name:
-            cause = "that name is a sampler's signal, or has a dot"
+        if name in (*SIGNALS, "field", "pointwise") or "." in name:
+            cause = "that name is taken by a signal or a band, or has a dot"
             yield CampaignError(cause, "choose another", key=f"quantities.{name}")
     own = problem.solver == PROGRAM or is_reference(problem.solver) or campaign.replay_only
     steady, equation = problem.kind == "steady", physics.equation
@@ -58,7 +58,7 @@ def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         ),
         (
             "surrogate.model",
-            physics.euclidean and model not in (None, "equivariant") and not is_reference(model),
+            physics.euclidean and model not in ("auto", "equivariant") and not is_reference(model),
             f"{model} cannot keep the Euclidean symmetry",
             'use "equivariant", or set physics.symmetry = "translation"',
         ),
@@ -71,6 +71,10 @@ def check_physics(campaign: Campaign, problem: Problem) -> None:
     if problem.shape is not None:
         faults += _physics_faults(campaign.physics, problem)
         faults += _quantity_faults(campaign.quantities, problem)
+    physics = campaign.physics
+    if problem.mesh and campaign.training.compile and (physics.equation or physics.divergence_free):
+        cause = "torch cannot train a compiled model through its derivatives in space"
+        faults.append(CampaignError(cause, _LEAVE, key="training.compile"))
     for fault in faults:
         fault.file = campaign.file
     if faults:

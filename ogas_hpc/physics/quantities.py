@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,13 +12,25 @@ from torch import Tensor
 from ogas_hpc.config.physics import channel_names
 from ogas_hpc.config.quantities import QuantitySettings
 from ogas_hpc.domain import Array, CampaignError, Problem
-from ogas_hpc.domain.mesh import Geometry
 from ogas_hpc.physics.lattice import Lattice
 from ogas_hpc.physics.laws import Laws
 from ogas_hpc.physics.samples import Points, UsersFunction, grid_arguments, sent
 
 _CHUNK = 2**20
 """Values of one field that are worked on at once."""
+
+
+class Mesh(Protocol):
+    """A `Geometry`, or the same in tensors."""
+
+    @property
+    def positions(self) -> Any: ...
+    @property
+    def features(self) -> Any: ...
+    @property
+    def regions(self) -> Any: ...
+    @property
+    def weights(self) -> Any: ...
 
 
 @dataclass
@@ -33,7 +45,7 @@ class _Domain:
 
 class Quantities:
     def __init__(self, problem: Problem, laws: Laws) -> None:
-        self._problem, self.settings = problem, laws.quantities
+        self._problem, self._laws, self.settings = problem, laws, laws.quantities
         self.names = tuple(self.settings)
         self._lattice = None if problem.mesh else Lattice(problem, laws.physics)
 
@@ -44,7 +56,7 @@ class Quantities:
         self,
         frames: Tensor,
         units: Array,
-        geometry: Geometry | None = None,
+        geometry: Mesh | None = None,
         nodes: Array | Tensor | None = None,
     ) -> Tensor:
         """Map (..., batch, *frame), in the solver's units, to (..., batch, quantities).
@@ -64,17 +76,27 @@ class Quantities:
                     total += integral(fields, domain, self._lattice).flatten(1).sum(1)
         return sums.view(*frames.shape[:-axes], len(self.names))
 
-    def require_regions(self, geometry: Geometry | None) -> None:
-        """A region that a user leaves out would give a quiet zero."""
+    def only(self, name: str) -> "Quantities":
+        laws = self._laws.model_copy(update={"quantities": {name: self.settings[name]}})
+        return Quantities(self._problem, laws)
+
+    def require(self, mesh: Mesh) -> None:
+        """Refuse a user's mesh that lacks what is integrated over. A missing feature is NaN."""
+        kind = self._problem.mesh
+        assert kind
         for name, quantity in self.settings.items():
-            if quantity.region and geometry and self._problem.mesh:
-                inside = geometry.regions[self._problem.mesh.regions.index(quantity.region)]
-                if not np.any(inside):
-                    cause = f'{name} is taken over the region "{quantity.region}", which is empty'
-                    raise CampaignError(cause, f'give regions={{"{quantity.region}": ...}}')
+            region, needed = quantity.region, [quantity.area] if quantity.area else []
+            if region and not mesh.regions[..., kind.regions.index(region), :].any():
+                cause = f'{name} is taken over the region "{region}", which is empty'
+                raise CampaignError(cause, f'give regions={{"{region}": ...}}, as the solver does')
+            needed += [f"{quantity.normal}_0"] * bool(quantity.pressure or quantity.velocity)
+            for feature in needed:
+                if math.isnan(mesh.features[..., kind.features.index(feature), :].sum()):
+                    cause = f'{name} needs the feature "{feature.removesuffix("_0")}"'
+                    raise CampaignError(cause, "give it among features, as the solver does")
 
     def _domains(
-        self, batches: Tensor, points: Points, geometry: Geometry | None, nodes: Any, like: Tensor
+        self, batches: Tensor, points: Points, geometry: Mesh | None, nodes: Any, like: Tensor
     ) -> Iterator[tuple[slice, _Domain]]:
         if self._lattice:
             volume = math.prod(self._lattice.spacings(points.named))

@@ -40,7 +40,9 @@ class Points:
         """The numbers among them, each shaped to broadcast against a field."""
         values = {name: np.array([point[name] for point in self.each]) for name in self.each[0]}
         return {
-            name: self.columns(column) for name, column in values.items() if column.dtype.kind != "U"
+            name: self.columns(column)
+            for name, column in values.items()
+            if column.dtype.kind != "U"
         }
 
     def columns(self, rows: Array) -> Tensor:
