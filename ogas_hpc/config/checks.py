@@ -24,7 +24,14 @@ def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
             cause="the sampler goes by the members' disagreement, and there is one member",
             fix="raise it to 2, or leave it out",
         )
-    if campaign.training.batch < (ranks := trainer.nodes * trainer.local_ranks):
+    split = trainer.ranks_per_mesh
+    if campaign.mesh.points % split:
+        cause = f"{campaign.mesh.points} points cannot be split evenly among {split} ranks"
+        yield CampaignError(cause, "make it a multiple of ranks_per_mesh", key="mesh.points")
+    if split > 1 and campaign.training.cuda_graphs:
+        cause = "a step that ranks_per_mesh splits among ranks cannot be recorded"
+        yield CampaignError(cause, "leave it out", key="training.cuda_graphs")
+    if campaign.training.batch < (ranks := trainer.nodes * trainer.local_ranks // split):
         yield CampaignError(
             key="training.batch",
             cause=f"{campaign.training.batch} samples cannot be shared among {ranks} ranks",

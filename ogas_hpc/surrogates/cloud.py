@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ogas_hpc.domain import Array, Drawn, Geometry, MeshKind
+from ogas_hpc.surrogates.points.network import Across, alone
 
 ANCHORS = 256
 _FITTED = 4096
@@ -43,10 +44,10 @@ class Cloud(NamedTuple):
     def at(self, points: Tensor | slice) -> "Cloud":
         return Cloud(*(part[..., points] for part in self))
 
-    def shares(self, measure: str) -> Tensor:
+    def shares(self, measure: str, across: Across = alone) -> Tensor:
         """(batch, 1, points): each point's weight in an average over its mesh. Their mean is 1."""
         weights = self.nodes * self.weights if measure == "volume" else self.nodes
-        return (weights / weights.mean(-1, keepdim=True).clamp(min=1e-38))[:, None]
+        return (weights / across(weights.mean(-1, keepdim=True)).clamp(min=1e-38))[:, None]
 
 
 class Placement(nn.Module):

@@ -12,6 +12,7 @@ from ogas_hpc.surrogates.layers import coordinates
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.meshes import OnMesh
 from ogas_hpc.surrogates.normalisation import Normalisation
+from ogas_hpc.surrogates.points.network import Across, alone
 
 
 class Ensemble(nn.Module):
@@ -56,9 +57,9 @@ class Ensemble(nn.Module):
             )
             yield states
 
-    def shares(self, cloud: Cloud | None) -> Tensor | None:
+    def shares(self, cloud: Cloud | None, across: Across = alone) -> Tensor | None:
         """The weights of an error's average. A grid's cells count alike."""
-        return None if cloud is None else cloud.shares(self.measure)
+        return None if cloud is None else cloud.shares(self.measure, across)
 
     def _run(
         self, member: nn.Module, state: Tensor, conditions: Tensor, cloud: Cloud | None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ogas_hpc.domain import Batch, Shape
+from ogas_hpc.surrogates.points.network import Across, alone
 
 QUIET = 0.05
 """A standardised target with a smaller RMS counts as this large, so that errors stay finite."""
@@ -18,12 +19,16 @@ def mean_square(frames: Tensor, axes: int, shares: Tensor | None = None) -> Tens
 
 
 def relative_error(
-    prediction: Tensor, target: Tensor, axes: int, shares: Tensor | None = None
+    prediction: Tensor,
+    target: Tensor,
+    axes: int,
+    shares: Tensor | None = None,
+    across: Across = alone,
 ) -> Tensor:
     """The normalised RMSE of standardised frames."""
-    size = mean_square(target, axes, shares).clamp(min=QUIET**2)
+    error, size = (across(mean_square(x, axes, shares)) for x in (prediction - target, target))
     # The root's slope is infinite at zero, which a perfect prediction reaches.
-    return (mean_square(prediction - target, axes, shares) / size).clamp(min=1e-24).sqrt()
+    return (error / size.clamp(min=QUIET**2)).clamp(min=1e-24).sqrt()
 
 
 class Normalisation(nn.Module):

@@ -22,9 +22,10 @@ from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
+from ogas_hpc.training.groups import Group
 from ogas_hpc.training.objective import Objective
 from ogas_hpc.training.optimiser import Optimiser
-from ogas_hpc.training.ranks import joined, rank, ranks, total
+from ogas_hpc.training.ranks import joined, ranks, total
 from ogas_hpc.training.schedule import learning_rate
 
 log = logging.getLogger(__name__)
@@ -58,14 +59,17 @@ class Learner:
         self._optimiser = Optimiser(self._ensemble.members, settings)
         self._users_model = is_reference(campaign.surrogate.model)
 
-        self.batch_size = max(1, len(range(rank(), settings.batch, ranks())))
+        self.group = group = Group.of(campaign, problem)
+        group.join(self._ensemble)
+        self.batch_size = max(1, len(range(group.index, settings.batch, group.count)))
         self._piece = math.ceil(self.batch_size / settings.accumulate)
         rows = math.ceil(self.batch_size / self._piece) * self._piece
         windows = (rows, campaign.window, *self.surrogate.shape)
         shapes = [windows, (rows, Layout.of(problem).conditions), (rows,)]
         if problem.mesh:
-            shapes[0] += (campaign.mesh.points,)
-            shapes += Cloud.shapes(problem.mesh, rows, campaign.mesh.points)
+            points = campaign.mesh.points // group.size
+            shapes[0] += (points,)
+            shapes += Cloud.shapes(problem.mesh, rows, points)
         self._feed = Feed(shapes, device)
 
         self._pieces = [
@@ -74,6 +78,7 @@ class Learner:
         ]
 
         self._objective: Any = Objective(self._ensemble, campaign).train()
+        self._objective.across = group.mean
         self._update: Callable[[], None] = self._optimiser.step
         if settings.compile:
             for member in self._ensemble.members:
@@ -118,7 +123,7 @@ class Learner:
         """Take one step. Collective; a rank that passes None adds nothing to it."""
         usable = self._load(batch)
         if self._users_model:  # Dropout then needs no saved state, and differs between ranks.
-            seeds = np.random.SeedSequence([self._campaign.seed, self.step, rank()])
+            seeds = np.random.SeedSequence([self._campaign.seed, self.step, self.group.index])
             torch.manual_seed(seeds.generate_state(1)[0])
         optimiser = self._optimiser
         optimiser.gradient.zero_()
@@ -127,7 +132,7 @@ class Learner:
         optimiser.rate.fill_(learning_rate(self._campaign, self.step))
         self._update()
         self.surrogate.step += 1
-        if batch is not None:
+        if batch is not None and not self.group.place:
             self._results.append((batch.simulations[usable], batch.units[usable], usable, results))
 
     def collect(self) -> tuple[Scores | None, float | None]:

@@ -9,6 +9,7 @@ from ogas_hpc.config.references import is_reference
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.normalisation import mean_square, relative_error
+from ogas_hpc.surrogates.points.network import Across, alone
 from ogas_hpc.training.own_loss import OwnLoss
 
 
@@ -17,6 +18,7 @@ class Objective(nn.Module):
         super().__init__()
         self.ensemble, self.settings = ensemble, campaign.training
         self.random = is_reference(campaign.surrogate.model)
+        self.across: Across = alone
         self.signal = campaign.sampler.signal
         loss = campaign.training.loss
         self.own_loss = OwnLoss(loss, ensemble.normalisation) if is_reference(loss) else None
@@ -27,13 +29,13 @@ class Objective(nn.Module):
         """Return each sample's loss and score. `targets` counts its real predicted frames."""
         frames, axes = self.ensemble.normalisation(windows), windows.ndim - 2
         cloud = Cloud(*mesh) if mesh else None
-        shares = self.ensemble.shares(cloud)
+        shares = self.ensemble.shares(cloud, self.across)
         states = frames[:, 0].expand(len(self.ensemble.members), *frames[:, 0].shape)
         losses = scores = windows.new_zeros(len(windows))
         for time, target in enumerate(frames[:, 0 if self.ensemble.steady else 1 :].unbind(1)):
             previous, real = states, time < targets
             states = self._advance(states, conditions, cloud)
-            loss = errors = relative_error(states, target, axes, shares)
+            loss = errors = relative_error(states, target, axes, shares, self.across)
             if self.settings.loss == "mse":
                 loss = mean_square(states - target, axes, shares)
             if self.own_loss:
@@ -42,7 +44,7 @@ class Objective(nn.Module):
                 errors = mean_square(states - states.mean(0), axes, shares)
             losses = losses + torch.where(real, loss.mean(0), 0)
             scores = torch.where(real, errors.detach().mean(0), scores)
-        return losses / targets.clamp(min=1), scores
+        return self.across(losses) / targets.clamp(min=1), self.across(scores)
 
     def _advance(self, states: Tensor, conditions: Tensor, cloud: Cloud | None) -> Tensor:
         bf16 = self.settings.bf16
