@@ -97,6 +97,17 @@ def _print(evaluation: Evaluation) -> None:
         ],
         indent="  ",
     )
+    if evaluation.quantities:
+        print("Relative error of integrated quantities")
+        named = [
+            (
+                name,
+                *(f"{error:.2%}" for error in (each.mean, each.p99, each.max)),
+                f"{each.rmse:.3g}",
+            )
+            for name, each in evaluation.quantities.items()
+        ]
+        print_columns([("", "mean", "p99", "max", "RMSE, absolute"), *named], indent="  ")
     if errors := evaluation.rollout:
         lengths = sorted({*(n for n in (1, 2, 5, 10, 20, 50) if n < len(errors)), len(errors)})
         print("Mean error of a rollout")

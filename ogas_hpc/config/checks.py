@@ -8,6 +8,7 @@ from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign, needs_ensemble
 from ogas_hpc.config.layers import REFERENCE_KEYS, lookup, texts
 from ogas_hpc.config.levels import level_conflicts
+from ogas_hpc.config.physics_checks import physics_conflicts
 from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError
 
@@ -57,6 +58,7 @@ def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         cause, fix = "the trainer has no GPU", "use validation.patience_steps"
         yield CampaignError(cause, fix, key="validation.patience_gpu_hours")
     yield from _replay_conflicts(campaign)
+    yield from physics_conflicts(campaign)
     yield from level_conflicts(campaign)
 
 

@@ -48,6 +48,7 @@ REVISABLE = (
     "program.environment.*",
     "program.scratch",
     "program.keep_failed",
+    "physics.weight",
     "training.accumulate",
     "training.recompute",
     "training.bf16",

@@ -37,6 +37,18 @@ class Fill(Struct, frozen=True, kw_only=True):
     """A solver waits for room that only training can make."""
 
 
+class QuantityErrors(Struct, frozen=True, kw_only=True):
+    """An integrated quantity's errors, relative to the solver's values but for `rmse`."""
+
+    mean: float
+    p99: float
+    max: float
+    rmse: float
+    solver: list[float]
+    """Some of the values, beside the surrogate's."""
+    surrogate: list[float]
+
+
 class Evaluation(Struct, frozen=True, kw_only=True):
     """Statistics of the normalised RMSE over held-out transitions."""
 
@@ -50,6 +62,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """The four statistics again, on fields standardised per channel."""
     rollout: list[float] = []
     """Mean error after 1, 2, ... predicted steps from each first frame."""
+    quantities: dict[str, QuantityErrors] = {}
     uncertainty: Uncertainty | None = None
     """In a campaign's last evaluation, if the surrogate has a spread or bands."""
     simulations: int = 0

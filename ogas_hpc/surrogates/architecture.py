@@ -10,9 +10,11 @@ from torch import nn
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.base import suggest
+from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.config.references import import_reference, is_reference, split_reference
 from ogas_hpc.config.training import SurrogateSettings
 from ogas_hpc.domain import CampaignError, Problem
+from ogas_hpc.physics import Laws
 from ogas_hpc.surrogates import points
 from ogas_hpc.surrogates.adapters import OnGrid, WholeMesh
 from ogas_hpc.surrogates.fno import fno
@@ -50,20 +52,24 @@ class Architecture(Struct, frozen=True):
     reads_mesh: bool = True
     measure: str = "volume"
     """What errors on a mesh average over."""
+    laws: dict[str, Any] = {}
+    """`[physics]` and `[quantities]`."""
 
     @classmethod
     def suiting(cls, campaign: Campaign, problem: Problem) -> "Architecture":
-        settings = campaign.surrogate
+        check_physics(campaign, problem)
+        settings, physics, laws = campaign.surrogate, campaign.physics, Laws.declared(campaign)
         if problem.mesh is None:
-            return cls.of(settings)
+            return structs.replace(cls.of(settings), laws=laws)
         told_all = len(problem.conditioning) == len(problem.space.parameters)
         implied = told_all and problem.kind == "steady" and not campaign.data.replay
-        architecture = cls.of(settings, usual="transolver")
+        architecture = cls.of(settings, usual="equivariant" if physics.euclidean else "transolver")
         reads_mesh = not implied if settings.reads_mesh is None else settings.reads_mesh
         return structs.replace(
             architecture,
             features=_chosen(settings.features, problem.mesh.features),
-            reads_mesh=reads_mesh or problem.kind != "steady" or settings.model == "equivariant",
+            reads_mesh=reads_mesh or problem.kind != "steady" or bool(physics.symmetry),
+            laws=laws,
             measure=campaign.mesh.measure,
         )
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ogas_hpc.domain import Array, Drawn, Geometry, MeshKind
+from ogas_hpc.physics.symmetry import centred
 from ogas_hpc.surrogates.points.network import Across, alone
 
 ANCHORS = 256
@@ -60,9 +61,12 @@ class Placement(nn.Module):
     """Inputs at points of the first meshes, for a network that does not read the mesh at hand."""
     fewest: Tensor
     """Points in the smallest of the first meshes."""
+    weighted: Tensor
+    """Whether the solver gives weights."""
 
-    def __init__(self, kind: MeshKind, features: Sequence[str]) -> None:
+    def __init__(self, kind: MeshKind, features: Sequence[str], relative: bool = False) -> None:
         super().__init__()
+        self.relative = relative
         self.dimensions, rows = kind.dimensions, kind.dimensions + len(features)
         used = torch.tensor([kind.features.index(name) for name in features], dtype=torch.int64)
         self.register_buffer("used", used, persistent=False)
@@ -70,13 +74,27 @@ class Placement(nn.Module):
         self.register_buffer("scale", torch.ones(rows, 1))
         self.register_buffer("anchors", torch.zeros(1, rows, ANCHORS))
         self.register_buffer("fewest", torch.zeros(()))
+        self.register_buffer("weighted", torch.tensor(False))
+
+    def located(self, cloud: Cloud) -> Cloud:
+        """Where only relative positions matter, move a whole mesh to the origin."""
+        if self.training or not self.relative:
+            return cloud
+        return cloud._replace(positions=centred(cloud.positions, cloud.nodes))
+
+    def arrays(self, drawn: Drawn) -> list[Array]:
+        """The same for a batch, whose drawn points alone would not say where the centre is."""
+        positions, *others = Cloud.arrays(drawn)
+        if self.relative and drawn.centres is not None:
+            positions = (positions - drawn.centres[..., None]).astype(np.float32)
+        return [positions, *others]
 
     def forward(self, cloud: Cloud) -> Tensor:
         return (self._raw(cloud) - self.mean) / self.scale
 
     def fit(self, drawn: Sequence[Drawn], joined: Callable[[Tensor], Tensor]) -> None:
         """`joined` gives all ranks' rows of a tensor."""
-        clouds = [Cloud(*map(torch.tensor, Cloud.arrays(each))) for each in drawn]
+        clouds = [Cloud(*map(torch.tensor, self.arrays(each))) for each in drawn]
         rows = [self._raw(cloud).transpose(1, 2).flatten(0, 1) for cloud in clouds]
         few = [each[spread_out(len(each), _FITTED)] for each in rows]
         points = joined(torch.cat([self.mean.T[:0].cpu(), *few])).T.double()
@@ -90,6 +108,8 @@ class Placement(nn.Module):
         self.anchors.copy_((anchors - self.mean) / self.scale)
         sizes = torch.tensor([float(cloud.nodes.sum(1).min()) for cloud in clouds])
         self.fewest.copy_(joined(sizes).min())
+        weighted = torch.tensor([float((cloud.weights != 1).any()) for cloud in clouds])
+        self.weighted.copy_(joined(weighted).any())
 
     def _raw(self, cloud: Cloud) -> Tensor:
         used = self.used.to(cloud.features.device)

@@ -1,11 +1,16 @@
 """A surrogate as torch sees it: networks that step standardised frames."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from ogas_hpc.domain import Problem
+from ogas_hpc.physics import Laws
+from ogas_hpc.physics.constraints import Constraints
+from ogas_hpc.physics.smooth import smoothed
+from ogas_hpc.physics.symmetry import vector_channels
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud, Placement
 from ogas_hpc.surrogates.layers import coordinates
@@ -21,14 +26,19 @@ class Ensemble(nn.Module):
     def __init__(self, problem: Problem, architecture: Architecture) -> None:
         super().__init__()
         layout = Layout.of(problem, len(architecture.features))
+        physics = Laws.model_validate(architecture.laws).physics
+        inputs, outputs = vector_channels(problem, physics, architecture.features)
+        layout = replace(layout, vector_inputs=inputs, vector_outputs=outputs)
+        self.constraints = Constraints.of(problem, physics)
         self.steady, self.measure = problem.kind == "steady", architecture.measure
         self.members = nn.ModuleList(
-            architecture.build(layout) for _ in range(architecture.members)
+            smoothed(architecture.build(layout), problem, physics)
+            for _ in range(architecture.members)
         )
         self.normalisation = Normalisation((layout.outputs, *layout.grid))
         self.on_mesh: OnMesh | None = None
         if problem.mesh:
-            placement = Placement(problem.mesh, architecture.features)
+            placement = Placement(problem.mesh, architecture.features, bool(physics.symmetry))
             self.on_mesh = OnMesh(placement, architecture.reads_mesh)
         elif self.steady:
             places = coordinates(layout.grid, layout.periodic)
@@ -42,9 +52,10 @@ class Ensemble(nn.Module):
         pairs = zip(self.members, states, strict=True)
         outputs = [self._run(member, state, conditions, cloud) for member, state in pairs]
         stacked = torch.stack(outputs).float()
-        if self.steady:
-            return stacked
-        return torch.addcmul(states, self.normalisation.increment, stacked)
+        after = stacked if self.steady else states.addcmul(self.normalisation.increment, stacked)
+        if self.constraints is not None:
+            after = self.constraints(after, states, self.normalisation, cloud)
+        return after
 
     def unroll(
         self, start: Tensor, conditions: Tensor, steps: int, clouds: Sequence[Cloud] = ()

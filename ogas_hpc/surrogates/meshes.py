@@ -21,6 +21,8 @@ class OnMesh(nn.Module):
     def forward(
         self, network: PointNetwork, state: Tensor | None, conditions: Tensor, cloud: Cloud
     ) -> Tensor:
+        cloud = self.placement.located(cloud)
+
         def inputs(points: Tensor | slice) -> Tensor:
             x = self.placement(cloud.at(points)).expand(conditions.shape[0], -1, -1)
             return x if state is None else torch.cat([x, state[..., points]], 1)

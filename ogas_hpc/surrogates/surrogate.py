@@ -1,8 +1,9 @@
 """A surrogate as users see it: NumPy in, NumPy out, in the solver's units."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Unpack
 
 import msgspec
@@ -11,10 +12,12 @@ import torch
 from torch import Tensor
 
 from ogas_hpc.domain import Array, CampaignError, Geometry, Problem, State
+from ogas_hpc.physics import Laws, Quantities
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.inputs import Points, Request, States, checked_request
+from ogas_hpc.surrogates.integrals import integrals, require_weights
 from ogas_hpc.surrogates.mesh_inputs import MeshArguments
 from ogas_hpc.surrogates.normalisation import mean_square
 
@@ -24,6 +27,14 @@ class Prediction:
     mean: Array
     spread: Array | None
     """The standard deviation between members. None if there is only one."""
+    integrate: Callable[[Array], dict[str, Array]] = field(
+        default=lambda _: {}, repr=False, kw_only=True
+    )
+
+    @cached_property
+    def quantities(self) -> dict[str, Array]:
+        """The campaign's `[quantities]` of `mean`, each ([batch,] [time])."""
+        return self.integrate(self.mean)
 
 
 class Surrogate:
@@ -32,6 +43,8 @@ class Surrogate:
         self.problem, self.architecture, self.device = problem, architecture, device
         self.shape = problem.shape
         self.ensemble = Ensemble(problem, architecture).to(device).eval()
+        self.laws = Laws.model_validate(architecture.laws)
+        self.quantities = Quantities(problem, self.laws)
         self.step = 0
 
     def predict(
@@ -114,7 +127,10 @@ class Surrogate:
         self.step = state["step"]
 
     def _request(self, point: Points, state: States | None, mesh: MeshArguments) -> Request:
-        return checked_request(self.problem, self.ensemble.on_mesh, point, state, mesh)
+        request = checked_request(self.problem, self.ensemble.on_mesh, point, state, mesh)
+        if self.laws.physics.conserved:
+            require_weights(self.ensemble, request)
+        return request
 
     def _start(self, states: Array | None, rows: slice) -> Tensor:
         if states is None or self.ensemble.steady:
@@ -134,7 +150,10 @@ class Surrogate:
                 mean[rows, at] = members.double().mean(0).cpu().numpy()
                 spread[rows, at] = members.double().std(0).cpu().numpy()
         wanted = (slice(None) if request.batched else 0, time)
-        return Prediction(mean[wanted], None if spread is None else spread[wanted])
+        integrate = partial(integrals, self.quantities, self.ensemble, request)
+        return Prediction(
+            mean[wanted], None if spread is None else spread[wanted], integrate=integrate
+        )
 
 
 def copied(tensor: Tensor) -> Array:

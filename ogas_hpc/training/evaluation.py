@@ -12,6 +12,7 @@ from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.normalisation import QUIET
+from ogas_hpc.training.integrals import Comparison
 from ogas_hpc.training.ranks import joined
 
 BLOWN_UP = 1e12
@@ -45,11 +46,13 @@ def evaluate(
     """
     errors, drifts, simulations = [torch.zeros(0, 3)], [torch.zeros(0, 2)], 0
     labels, points = [torch.zeros(0, 2)], [torch.zeros(0, 1 + surrogate.problem.space.dimensions)]
+    comparison = Comparison(surrogate)
     for trajectory in trajectories:
         simulations += 1
         points.append(torch.tensor([[trajectory.simulation, *trajectory.unit]]))
         for step in transitions_of(surrogate, trajectory, transitions):
             errors.append(_one_step_errors(surrogate, step))
+            comparison.add(trajectory, step)
             labels.append(torch.tensor([[trajectory.simulation, time + 1] for time in step.times]))
         if rollout and not surrogate.ensemble.steady:
             drifts.append(_rollout_errors(surrogate, trajectory))
@@ -64,6 +67,7 @@ def evaluate(
         standardised=_statistics(standardised),
         rollout=(np.bincount(times, drift) / np.bincount(times)).tolist(),
         simulations=int(joined(torch.tensor([simulations])).sum()),
+        quantities=comparison.errors(),
         step=surrogate.step,
     )
 

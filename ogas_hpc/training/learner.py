@@ -23,9 +23,12 @@ from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
 from ogas_hpc.training.groups import Group
+from ogas_hpc.training.integrals import QuantitySignal
+from ogas_hpc.training.lawful import fit_laws
 from ogas_hpc.training.objective import Objective
 from ogas_hpc.training.optimiser import Optimiser
 from ogas_hpc.training.ranks import joined, ranks, total
+from ogas_hpc.training.residual import Residual
 from ogas_hpc.training.schedule import learning_rate
 
 log = logging.getLogger(__name__)
@@ -79,6 +82,8 @@ class Learner:
 
         self._objective: Any = Objective(self._ensemble, campaign).train()
         self._objective.across = group.mean
+        self._residual = Residual.of(campaign, self.surrogate)
+        self._signal = QuantitySignal.of(self._objective, self.surrogate)
         self._update: Callable[[], None] = self._optimiser.step
         if settings.compile:
             for member in self._ensemble.members:
@@ -111,6 +116,9 @@ class Learner:
         self._ensemble.normalisation.fit(batches, total)
         if on_mesh := self._ensemble.on_mesh:
             on_mesh.placement.fit([batch.drawn for batch in batches if batch.drawn], joined)
+        fit_laws(self.surrogate, batches)
+        if self._residual:
+            self._residual.fit(batches)
         if increment := self._campaign.surrogate.increment:
             self._ensemble.normalisation.increment.fill_(increment)
         self._read_normalisation()
@@ -128,6 +136,10 @@ class Learner:
         optimiser = self._optimiser
         optimiser.gradient.zero_()
         results = self._backward()
+        if self._signal:
+            self._signal.score(results[:, 1], batch, self._feed.tensors[0])
+        if self._residual:
+            self._residual.add(optimiser.gradient, batch, self._pieces[0])
         total(optimiser.samples.fill_(len(usable)))
         optimiser.rate.fill_(learning_rate(self._campaign, self.step))
         self._update()
@@ -152,11 +164,17 @@ class Learner:
         return Scores(self.step, *named, scores), float(losses.mean(dtype=np.float64))
 
     def state(self) -> dict[str, State]:
-        return {"surrogate": self.surrogate.state(), "optimiser": self._optimiser.state()}
+        residual = {"residual": self._residual.state()} if self._residual else {}
+        return {
+            "surrogate": self.surrogate.state(),
+            "optimiser": self._optimiser.state() | residual,
+        }
 
     def restore(self, parts: Mapping[str, State]) -> None:
         self.surrogate.restore(parts["surrogate"])
         self._optimiser.restore(parts["optimiser"])
+        if self._residual:
+            self._residual.restore(parts["optimiser"]["residual"])
         self._results, self._skipped, self._minded = [], self._optimiser.skipped, self.step
         self._read_normalisation()
 
@@ -194,8 +212,8 @@ class Learner:
             conditions[:count] = self.surrogate.conditions(batch.units)
             targets[:count] = batch.lengths - (not self._ensemble.steady)
         windows[count:], conditions[count:], targets[count:] = self._blank, 0.5, 0
-        if batch is not None and batch.drawn:
-            for room, part in zip(mesh, Cloud.arrays(batch.drawn), strict=True):
+        if batch is not None and batch.drawn and (on_mesh := self._ensemble.on_mesh):
+            for room, part in zip(mesh, on_mesh.placement.arrays(batch.drawn), strict=True):
                 room[:count] = part
         for room in mesh:  # Padding repeats a real mesh, on which any physics stays finite.
             room[count:] = room[0] if count else 1
@@ -213,5 +231,7 @@ class Learner:
             with self._objective.no_sync() if early else nullcontext():
                 losses, scores = self._objective(*piece)
                 (losses.sum() * ranks()).backward()  # DDP divides by the ranks.
+            if self._signal:
+                self._signal.keep()
             results.append(torch.stack([losses.detach(), scores.detach()], dim=1))
         return torch.cat(results)

@@ -20,6 +20,9 @@ class Objective(nn.Module):
         self.random = is_reference(campaign.surrogate.model)
         self.across: Across = alone
         self.signal = campaign.sampler.signal
+        self.by_quantity = self.signal in campaign.quantities
+        self.first = torch.zeros(())
+        """The last call's first predicted frames, if a quantity scores them."""
         loss = campaign.training.loss
         self.own_loss = OwnLoss(loss, ensemble.normalisation) if is_reference(loss) else None
 
@@ -35,6 +38,8 @@ class Objective(nn.Module):
         for time, target in enumerate(frames[:, 0 if self.ensemble.steady else 1 :].unbind(1)):
             previous, real = states, time < targets
             states = self._advance(states, conditions, cloud)
+            if self.by_quantity and time == 0:
+                self.first = states.detach().mean(0)
             loss = errors = relative_error(states, target, axes, shares, self.across)
             if self.settings.loss == "mse":
                 loss = mean_square(states - target, axes, shares)

@@ -1,0 +1,1 @@
+"""Getting predictions, and the surrogate itself, off the cluster."""

@@ -1,0 +1,48 @@
+"""Predicted frames as VTK files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ogas_hpc.domain import Array, Problem
+from ogas_hpc.shipping.cases import Case, channel_names
+
+_CORNERS = {
+    "line": [(0,), (1,)],
+    "quad": [(0, 0), (1, 0), (1, 1), (0, 1)],
+    "hexahedron": [(x, y, z) for z in (0, 1) for x, y in [(0, 0), (1, 0), (1, 1), (0, 1)]],
+}
+
+
+def write_vtk(file: Path, frames: Mapping[str, Array], case: Case, problem: Problem) -> None:
+    """Each of `frames` is (channels, ...). The mean's fields keep their own names."""
+    import meshio
+
+    positions, cells = _mesh(case) if problem.mesh else _grid(frames["mean"].shape[1:])
+    data = {
+        name if kind == "mean" else f"{name}_{kind}": values.ravel()
+        for kind, frame in frames.items()
+        for name, values in zip(channel_names(problem), frame, strict=True)
+    }
+    in_space = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
+    meshio.Mesh(in_space, cells, point_data=data).write(file, "vtu")
+
+
+def _mesh(case: Case) -> tuple[Array, Any]:
+    positions = np.asarray(case.mesh["positions"], float)
+    cells = case.cells or [("vertex", np.arange(len(positions))[:, None])]
+    return positions.reshape(len(positions), -1), cells
+
+
+def _grid(grid: tuple[int, ...]) -> tuple[Array, Any]:
+    """Points at their indices, since a surrogate does not know its grid's extent."""
+    numbers = np.arange(np.prod(grid)).reshape(grid)
+    kind, offsets = list(_CORNERS.items())[len(grid) - 1]
+    corners = [
+        numbers[tuple(slice(at, size - 1 + at) for at, size in zip(offset, grid, strict=True))]
+        for offset in offsets
+    ]
+    positions = np.indices(grid, float).reshape(len(grid), -1).T
+    return positions, [(kind, np.stack(corners, -1).reshape(-1, len(corners)))]
