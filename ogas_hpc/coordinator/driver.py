@@ -147,8 +147,8 @@ class Coordinator:
                 self.crew.progress = report
             case m.Scored():
                 self._steering.send(report)
-            case m.Evaluated(evaluation):
-                self._bulletin.evaluated(evaluation)
+            case m.Evaluated(evaluation, scorecard):
+                self._bulletin.evaluated(evaluation, scorecard)
             case m.Rendezvous(address):
                 self.crew.rendezvous = address
             case m.Serving(address, missing, mpi_fault):
