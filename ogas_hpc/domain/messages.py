@@ -27,6 +27,8 @@ class Hello(Message, frozen=True):
     kind: Literal["node", "buffer", "rank", "worker", "sampler"]
     job: str
     index: int = 0
+    pool: str = ""
+    """A worker's: the level whose own resources it runs on, if any."""
 
 
 class Fault(Message, frozen=True):

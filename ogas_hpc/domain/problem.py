@@ -25,5 +25,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     fields: tuple[str, ...] = ()
     units: dict[str, str] = {}
     """From a field's name to its unit, where that is known."""
+    levels: tuple[str, ...] = ()
+    """The names of its fidelity levels, from the cheapest, if it has several."""
     frames: int | None = None
     """Frames in a training simulation, where that is known beforehand."""
