@@ -150,7 +150,7 @@ def _normalised_rmse(surrogate: Surrogate, error: Tensor, size: Tensor) -> Tenso
 
 def _picked(frames: Array, times: Iterable[int]) -> Array:
     """A big mesh's frames are still on disk, and are read one by one."""
-    return np.stack([frames[time] for time in times])
+    return np.stack([np.asarray(frames[time]) for time in times])
 
 
 def _tensor(surrogate: Surrogate, frames: Array) -> Tensor:
