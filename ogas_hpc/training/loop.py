@@ -10,9 +10,11 @@ from ogas_hpc.buffer import BatchReader
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Batch
 from ogas_hpc.domain.messages import Evaluated, Pace, Progress, Save, Scored, TakeSnapshot
+from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.agreement import Vote
 from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.groups import GroupReader
 from ogas_hpc.training.learner import Learner
 from ogas_hpc.training.ranks import rank, ranks
 from ogas_hpc.training.snapshots import Snapshots
@@ -34,7 +36,7 @@ class Loop:
         self,
         campaign: Campaign,
         learner: Learner,
-        reader: BatchReader,
+        reader: BatchReader | GroupReader,
         link: Link,
         held_out: HeldOut,
         calibration: HeldOut | None = None,
@@ -154,9 +156,12 @@ class Loop:
             transitions = max(1, int(samples / count))
         trajectories = self._held_out.trajectories(count, rank(), ranks())
         surrogate = self._learner.surrogate
-        evaluation = evaluate(surrogate, trajectories, transitions=transitions, rollout=final)
+        scorecards: list[Scorecard] = []
+        evaluation = evaluate(
+            surrogate, trajectories, transitions=transitions, rollout=final, keep=scorecards.append
+        )
         if rank() == 0:
-            self._link.send(Evaluated(evaluation))
+            self._link.send(Evaluated(evaluation, *scorecards))
         self._plan_evaluation(done=final)
 
     def _plan_evaluation(self, *, done: bool = False) -> None:
