@@ -25,6 +25,7 @@ from ogas_hpc.schedulers import current_task
 from ogas_hpc.store.checkpoints import Checkpoint
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.training.groups import GroupReader
 from ogas_hpc.training.learner import Learner, pick_device
 from ogas_hpc.training.loop import Loop
 from ogas_hpc.transport import Link, listen_hosts
@@ -47,8 +48,10 @@ def main(path: str, incarnation: str, local_rank: str, service: str) -> None:
             checkpoint = Checkpoint(Path(begin.checkpoint))
             learner.restore({name: checkpoint.read(name) for name in ("surrogate", "optimiser")})
         mesh = (begin.problem.mesh, campaign.mesh) if begin.problem.mesh else None
+        split = trainer.ranks_per_mesh > 1
         seed = [campaign.seed, rank, learner.step]
-        reader = BatchReader(socket.socket(fileno=int(service)), mesh, seed)
+        own = BatchReader(socket.socket(fileno=int(service)), mesh, seed)
+        reader = GroupReader(own, learner.group, mesh[0]) if mesh and split else own
         held_out = (HeldOut(directory.held_out(name)) for name in (VALIDATION, CALIBRATION))
         Loop(campaign, learner, reader, link, *held_out).run()
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+from msgspec import structs
 from torch import Tensor, nn
 
 from ogas_hpc.buffer import BatchReader
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Array, Batch, CampaignError, Drawn, Geometry, MeshKind, Problem
-from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.points import PointNetwork
 from ogas_hpc.training.ranks import rank, ranks
 
@@ -88,29 +88,33 @@ class GroupReader:
         return self._reader.blocked
 
     def draw(self, count: int, out: Array, peek: bool = False) -> Batch | None:
-        group, points, batch = self._group, out.shape[-1], None
+        group, kind, points = self._group, self._kind, out.shape[-1]
+        labels, whole = np.empty((count, 0)), None
         if not group.place:
             room = np.empty((count, *out.shape[1:-1], points * group.size), np.float32)
-            batch = self._reader.draw(count, room, peek)
-        if not count:
+            if batch := self._reader.draw(count, room, peek):
+                labels, whole = _packed(batch)
+        if not count or not (width := int(group.told(torch.tensor(labels.shape[1])))):
             return None
-        width = int(group.told(torch.tensor(2 + batch.units.shape[1] if batch else 0)))
-        if not width:
-            return None
-        labels, whole = np.empty((count, width)), None
-        if batch and batch.drawn:
-            labels[:] = np.c_[batch.lengths, batch.simulations, batch.units]
-            arrays = batch.windows, *Cloud.arrays(batch.drawn)
-            rows = [array.reshape(count, -1, points * group.size) for array in arrays]
-            whole = np.concatenate(rows, axis=1, dtype=np.float32)
-        group.told(torch.from_numpy(labels))
+        labels = group.told(torch.from_numpy(np.resize(labels, (count, width)))).numpy()
+        counts, centres, units = np.split(labels, [2, 2 + kind.dimensions], axis=1)
 
-        kind, values = self._kind, out[0].size // points
-        ends = np.cumsum([values, kind.dimensions, len(kind.features), len(kind.regions), 1])
-        part = group.dealt(whole, (count, ends[-1] + 1, points))
-        windows, positions, features, regions, weights, nodes = np.split(part, ends, axis=1)
+        sizes = out[0].size // points, kind.dimensions, len(kind.features), len(kind.regions), 1, 1
+        part = group.dealt(whole, (count, sum(sizes), points))
+        windows, *mesh = np.split(part, np.cumsum(sizes)[:-1], axis=1)
+        positions, features, regions, weights, nodes = mesh
         out[:count] = windows.reshape(out[:count].shape)
         geometry = Geometry(positions, features, regions > 0, weights[:, 0])
-        lengths, simulations = labels[:, :2].T.astype(np.int64)
-        drawn = Drawn(geometry, group.size * nodes[:, 0])  # Each part stands for the whole mesh.
-        return Batch(out[:count], lengths, simulations, labels[:, 2:], drawn)
+        drawn = Drawn(geometry, group.size * nodes[:, 0], centres)  # A part stands for its mesh.
+        lengths, simulations = counts.T.astype(np.int64)
+        return Batch(out[:count], lengths, simulations, units, drawn)
+
+
+def _packed(batch: Batch) -> tuple[Array, Array]:
+    """What is known of each sample, and of each of its points."""
+    drawn = batch.drawn
+    assert drawn
+    arrays = batch.windows, *structs.astuple(drawn.geometry), drawn.nodes
+    rows = [array.reshape(len(array), -1, array.shape[-1]) for array in arrays]
+    labels = np.c_[batch.lengths, batch.simulations, drawn.centres, batch.units]
+    return labels, np.concatenate(rows, axis=1, dtype=np.float32)

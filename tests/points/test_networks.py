@@ -66,12 +66,12 @@ def test_transolvers_slices_are_drawn_in_training_only():
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
 @pytest.mark.parametrize("mirror", [1, -1])
-def test_the_equivariant_model_turns_mirrors_and_moves_with_its_mesh(dimensions, mirror):
+def test_the_equivariant_model_turns_and_mirrors_with_its_mesh(dimensions, mirror):
     layout, d = layout_of(dimensions), dimensions
     network, (x, conditions, nodes) = shaken("equivariant", layout), inputs_of(layout)
     turn = torch.linalg.qr(torch.randn(d, d, dtype=torch.float64)).Q
     turn[0] *= mirror * torch.det(turn)
-    moved = torch.cat([turn @ x[:, :d] + 3, x[:, d : d + 1], turn @ x[:, d + 1 :]], 1)
+    moved = torch.cat([turn @ x[:, :d], x[:, d : d + 1], turn @ x[:, d + 1 :]], 1)
     before = network(x, conditions, nodes)
     assert before.std(-1).min() > 0.01
     expected = torch.cat([turn @ before[:, :d], before[:, d:]], 1)

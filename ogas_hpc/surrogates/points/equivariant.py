@@ -1,7 +1,8 @@
-"""A network that turns, mirrors and moves with its mesh, whatever its weights.
+"""A network that turns and mirrors with its mesh, whatever its weights.
 
 Each point holds scalars, (batch, points, width), and arrows, (batch, points, dimensions, vectors).
 Arrows are only ever added up with scalar factors, and reach the scalars only as dot products.
+The first arrow is the position, which arrives relative to the mesh's centre.
 """
 
 import torch
@@ -18,30 +19,23 @@ class Equivariant(PointNetwork):
     def __init__(self, layout: Layout, width: int, blocks: int, vectors: int, slices: int) -> None:
         super().__init__()
         self.dimensions = layout.dimensions
-        self.arrows_in = [row for vector in layout.vector_inputs for row in vector]
-        self.scalars_in = [
-            row for row in range(self.dimensions, layout.inputs) if row not in self.arrows_in
-        ]
+        given = [range(self.dimensions), *layout.vector_inputs]
+        self.arrows_in = [row for vector in given for row in vector]
+        self.scalars_in = [row for row in range(layout.inputs) if row not in self.arrows_in]
         arrows_out = [row for vector in layout.vector_outputs for row in vector]
         made = [row for row in range(layout.outputs) if row not in arrows_out] + arrows_out
         self.order = [made.index(row) for row in range(layout.outputs)]
         self.outputs = [layout.outputs - len(arrows_out), vectors * len(layout.vector_outputs)]
 
-        given = 1 + len(layout.vector_inputs)
-        self.stem = nn.Linear(len(self.scalars_in) + given**2, width)
-        self.lift = nn.Linear(given, vectors, bias=False)
+        self.stem = nn.Linear(len(self.scalars_in) + len(given) ** 2, width)
+        self.lift = nn.Linear(len(given), vectors, bias=False)
         self.context = Context(layout.conditions)
         self.exchanges = nn.ModuleList(_Exchange(width, vectors, slices) for _ in range(blocks))
         self.blocks = nn.ModuleList(Perceptron(layout.conditions, width) for _ in range(blocks + 1))
         self.head = zeroed(nn.Linear(width, sum(self.outputs)))
 
     def evaluate(self, x: Tensor, conditions: Tensor, average: Average) -> Tensor:
-        positions = x[..., : self.dimensions]
-        # The second column undoes the fading of averages, which would shift with the origin.
-        ones = torch.ones_like(positions[..., :1])
-        centre = average(ones, torch.cat([positions, ones], -1))
-        offsets = positions - centre[..., :-1] / centre[..., -1:].clamp(min=0.5)
-        arrows = torch.cat([offsets, _columns(x, self.arrows_in)], -1)
+        arrows = _columns(x, self.arrows_in)
         arrows = arrows.unflatten(-1, (-1, self.dimensions)).mT
         products = (arrows[..., None] * arrows[..., None, :]).sum(2).flatten(2)
         scalars = self.stem(torch.cat([_columns(x, self.scalars_in), products], -1))

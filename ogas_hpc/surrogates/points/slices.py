@@ -34,12 +34,12 @@ class Slicing(nn.Module):
         return shares
 
 
-def tickets_of(x: Tensor, conditions: Tensor) -> Tensor:
-    """Which draw of noise each point gets, from the low digits of its inputs.
+def tickets_of(positions: Tensor, conditions: Tensor) -> Tensor:
+    """Which draw of noise each point gets, from the low digits of its position and conditions.
 
     That needs no random state, so a point gets the same on any rank and after any restart.
     """
-    digits = (x.detach().sum(-1) + conditions.sum(-1, keepdim=True)) * 2**14
+    digits = (positions.detach().sum(-1) + conditions.sum(-1, keepdim=True)) * 2**14
     return digits.long() % _DRAWS
 
 

@@ -21,7 +21,8 @@ class Transolver(PointNetwork):
         self.head = zeroed(nn.Linear(width, layout.outputs))
 
     def evaluate(self, x: Tensor, conditions: Tensor, average: Average) -> Tensor:
-        tickets = tickets_of(x, conditions) if self.training else None
+        positions = x[..., : self.stem.dimensions]
+        tickets = tickets_of(positions, conditions) if self.training else None
         conditions = 2 * conditions - 1
         x, context = self.stem(x, conditions), self.context(conditions)
         for layer in self.layers:
