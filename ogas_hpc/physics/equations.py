@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import torch
@@ -99,10 +100,14 @@ class UsersBalance:
         mesh = self._problem.mesh
         assert mesh
 
+        @cache  # A tensor is its own key, so d(u, 0) and d(u, 1, 1) share a pass.
+        def slopes(values: Tensor) -> tuple[Tensor, ...]:
+            return gradient(values, cloud.positions).unbind(1)
+
         def d(values: Tensor, *axes: int) -> Tensor:
             check_axes(axes, mesh.dimensions)
-            for axis in axes:
-                values = gradient(values, cloud.positions)[:, axis]
+            for axis in sorted(axes):
+                values = slopes(values)[axis]
             return values
 
         arguments = {
