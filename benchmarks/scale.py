@@ -51,6 +51,7 @@ class Look:
     memory: dict[str, float]
     status: float
     checkpoints: list[float]
+    stored: int
 
 
 def run(workers: int = 5000, simulations: int = 1_000_000) -> list[Row]:
@@ -59,14 +60,12 @@ def run(workers: int = 5000, simulations: int = 1_000_000) -> list[Row]:
         campaign_of(Path(folder), workers, simulations) as campaign,
     ):
         campaign.submit()
-        young, old = (
-            age_figures(*(look(campaign, share * simulations, workers) for share in age))
-            for age in (YOUNG, OLD)
-        )
+        looks = [look(campaign, share * simulations, workers) for share in (*YOUNG, *OLD)]
         status = campaign.wait(seconds=3600)
         whole = status["state"] == "finished" and status["simulations"]["done"] == simulations
         assert whole, campaign.logs()
         assert campaign.directory.journal().incarnation == 1, campaign.logs()
+    young, old = figures_between(*looks[:2]), figures_between(*looks[2:])
     return [
         Row(f"scale {name}", figure, young[name][0], young[name][0] / figure, FLAT, unit)
         for name, (figure, unit) in old.items()
@@ -105,14 +104,17 @@ def look(campaign: Campaign, done: float, workers: int) -> Look:
     while (status := campaign.directory.status()).updated == stale:
         time.sleep(0.01)
     log = "".join(file.read_text() for file in campaign.path.glob("logs/trainer-*"))
-    print(f"{status.simulations.done:,} done", file=sys.stderr)
-    return Look(
+    newest = campaign.directory.checkpoints.paths()[-1:]
+    seen = Look(
         status.simulations.done,
         {name: sum(process.cpu_times()[:2]) for name, process in found.items()},
         {name: process.memory_info().rss / 2**20 for name, process in found.items()},
         status_seconds(campaign),
         [float(seconds) for seconds in re.findall(r"committed \S+ in (\S+) s", log)],
+        sum(file.stat().st_size for path in newest for file in path.rglob("*")),
     )
+    print(seen, file=sys.stderr, flush=True)
+    return seen
 
 
 def status_seconds(campaign: Campaign) -> float:
@@ -121,14 +123,15 @@ def status_seconds(campaign: Campaign) -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def age_figures(first: Look, last: Look) -> dict[str, tuple[float, str]]:
+def figures_between(first: Look, last: Look) -> dict[str, tuple[float, str]]:
     figures = {}
     for name in PROCESSES:
         each = (last.cpu[name] - first.cpu[name]) / (last.done - first.done)
         figures[f"{name} time"] = 1e6 * each, "CPU µs per simulation"
         figures[f"{name} memory"] = last.memory[name], "MiB"
     checkpoints = last.checkpoints[len(first.checkpoints) :]
-    figures["checkpoint"] = statistics.median(checkpoints), "s"
+    figures["checkpoint time"] = statistics.median(checkpoints), "s"
+    figures["checkpoint size"] = last.stored / 2**20, "MiB"
     figures["status"] = min(first.status, last.status), "CPU s"
     return figures
 
