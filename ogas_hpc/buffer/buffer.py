@@ -38,6 +38,8 @@ _HELD_IN_MEMORY = 2**23
 """Bytes of a held-out attempt, past which it waits for its end in a temporary file."""
 _RECHECK = 0.1
 """Seconds between a waiting sender's looks at whether it is still wanted."""
+_LOOKOUTS, _RECHECK_IN_LINE = 8, 2.0
+"""So many senders are woken when there is room. Thousands more may wait in line behind them."""
 
 
 class Buffer:
@@ -63,6 +65,9 @@ class Buffer:
         self.memory = self._holdings.arena.memory
         self.block_bytes = block_bytes(campaign)
         self._lock = threading.Lock()
+        self._turn = threading.Lock()
+        """Senders take it before `_lock`, so that a rank or a save waits behind one, not all."""
+        self._lookouts = threading.Semaphore(_LOOKOUTS)
         self._changed = threading.Condition(self._lock)
         self._saver = Saver(self._holdings, self._lock)
         self._fences = Fences()
@@ -81,7 +86,7 @@ class Buffer:
     def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
         attempt = assignment.attempt
         run = Run(attempt, np.asarray(assignment.unit, np.float64).tobytes(), tuple(shape), mesh)
-        with self._lock:
+        with self._turn, self._lock:
             if not self._fences.close(attempt):
                 return False
             self._remove(attempt)
@@ -95,27 +100,19 @@ class Buffer:
             return True
 
     def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
-        size, training = footprint(size), attempt.purpose == TRAINING
-        allocate = self._holdings.allocate if training else self._holdings.arena.allocate
-        thread = threading.get_ident()
-        while True:
-            with self._lock:
-                self._waiting.pop(thread, None)
-                if not self._opened(attempt):
-                    return None
-                if (offset := allocate(size)) is not None:
-                    self._reserved[offset] = size, training
-                    return offset
-                self._waiting[thread] = size
-                if self._changed.wait(_RECHECK):
-                    continue
-            if not wanted():
-                with self._lock:
-                    del self._waiting[thread]
-                return None
+        size = footprint(size)
+        with self._turn, self._lock:
+            offset = self._allocate(attempt, size)
+        while offset is None and self._opened(attempt) and wanted():
+            if self._lookouts.acquire(timeout=_RECHECK_IN_LINE):
+                try:
+                    return self._await_room(attempt, size, wanted)
+                finally:
+                    self._lookouts.release()
+        return offset
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
-        with self._lock:
+        with self._turn, self._lock:
             run = self._opened(attempt)
             if run and attempt.purpose == TRAINING:
                 self._holdings.append(run, offset, self._reserved.pop(offset)[0], frames)
@@ -133,7 +130,7 @@ class Buffer:
             self._wake()
 
     def finish(self, attempt: Attempt) -> bool:
-        with self._lock:
+        with self._turn, self._lock:
             if not (run := self._opened(attempt)):
                 return False
             del self._open[attempt.purpose, attempt.simulation]
@@ -229,6 +226,29 @@ class Buffer:
             if len(tables) == self._nodes:
                 self._random.bit_generator.state = json.loads(tables[node]["random"])
             return again
+
+    def _allocate(self, attempt: Attempt, size: int) -> int | None:
+        training = attempt.purpose == TRAINING
+        allocate = self._holdings.allocate if training else self._holdings.arena.allocate
+        if (offset := allocate(size) if self._opened(attempt) else None) is not None:
+            self._reserved[offset] = size, training
+        return offset
+
+    def _await_room(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
+        thread = threading.get_ident()
+        while True:
+            with self._lock:
+                self._waiting.pop(thread, None)
+                offset = self._allocate(attempt, size)
+                if offset is not None or not self._opened(attempt):
+                    return offset
+                self._waiting[thread] = size
+                if self._changed.wait(_RECHECK):
+                    continue
+            if not wanted():
+                with self._lock:
+                    del self._waiting[thread]
+                return None
 
     def _choose(self, count: int) -> Array:
         """First what makes room, if that is short; then the policy's choice; then replays."""

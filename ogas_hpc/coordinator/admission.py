@@ -5,6 +5,7 @@ from pathlib import Path
 from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.coordinator.held_out import check_shared_set
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.schedulers import choose_scheduler
@@ -15,6 +16,7 @@ def admit(campaign: Campaign, file: Path) -> Campaign:
     try:
         problem = solvers.describe(campaign)
         check_buffer(campaign, problem)
+        check_physics(campaign, problem)
         check_shared_set(campaign, problem)
         campaign = choose_scheduler(campaign)
         solvers.check_solver(campaign)

@@ -16,7 +16,7 @@ from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
 from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
-from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.store.simulations import read_log
 from ogas_hpc.store.spool import SPOOL, SpoolReader
@@ -30,10 +30,15 @@ _COMMIT_SECONDS = 60
 
 class Archivist:
     def __init__(
-        self, directory: CampaignDirectory, problem: Problem, validation: HeldOutSet | None
+        self,
+        directory: CampaignDirectory,
+        problem: Problem,
+        validation: HeldOutSet | None,
+        calibration: HeldOutSet | None = None,
     ) -> None:
         """The simulation log must have been rolled back to the checkpoint."""
-        self._directory, self._problem, self._validation = directory, problem, validation
+        self._directory, self._problem = directory, problem
+        self._held_out = {VALIDATION: validation, CALIBRATION: calibration}
         self._journal = directory.journal()
         self._writer = ArchiveWriter(directory.path / ARCHIVE, problem)
         self._spool = SpoolReader(directory.path / SPOOL)
@@ -83,14 +88,11 @@ class Archivist:
                 self._commit()
                 committed = time.monotonic()
         self._commit()
-        self._store_validation()
+        for name, held in self._held_out.items():
+            if held and held.on_disk and self._writer.simulations:
+                self._store_held_out(name, held)
 
     def _commit(self) -> None:
-        if not self._writer.problem.fields:  # A user's solver names them with its first frame.
-            journal = self._journal
-            self._writer.problem = replace(
-                self._problem, fields=journal.fields, units=journal.units
-            )
         self._writer.commit()
         self._spool.discard(self._settled)
 
@@ -100,27 +102,25 @@ class Archivist:
                 log.error("simulation %d is not archived: its frames are missing", record.id)
                 return
             time.sleep(1)
-        shape, blocks = found
+        if not self._writer.problem.fields:  # A user's solver names them with its first frame.
+            seen = {key: getattr(self._journal, key) for key in ("mesh", "fields", "units")}
+            self._writer.problem = replace(self._problem, **seen)
+        length = self._spool.length(*found)
         start, end = (math.nan if t is None else t for t in (record.start_time, record.end_time))
-        times = (start, (end - start) / (shape[0] - 1)) if shape[0] > 1 else (end, math.nan)
+        times = (start, (end - start) / (length - 1)) if length > 1 else (end, math.nan)
         row = Row(record.id, record.source, self._problem.space.point(record.unit), *times)
         try:
-            self._writer.add(row, shape, blocks)
+            self._spool.copy(*found, row, self._writer)
         except DamagedError as error:
             log.error("simulation %d is not archived: %s: %s", record.id, error.path, error.cause)
 
-    def _store_validation(self) -> None:
-        held = self._validation
-        if not (held and held.on_disk and self._writer.simulations):
-            return
-        writer = ArchiveWriter(self._writer.path / VALIDATION, self._writer.problem)
+    def _store_held_out(self, name: str, held: HeldOutSet) -> None:
+        writer = ArchiveWriter(self._writer.path / name, self._writer.problem)
         if len(stored := set(writer.simulations)) < held.ledger.done:
             for each in held.store.trajectories(held.ledger.budget):
                 if each.simulation not in stored:
                     point = self._problem.space.point(each.unit)
-                    writer.add(
-                        Row(each.simulation, VALIDATION, point), each.frames.shape, [each.frames]
-                    )
+                    writer.add_trajectory(Row(each.simulation, name, point), each)
             writer.commit()
         if len(writer.simulations) >= held.ledger.done:
-            self._validation = None
+            self._held_out[name] = None

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -11,10 +12,12 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64
 
-from ogas_hpc.domain import Array, CampaignError, Choice, Point, Problem, Real, Shape
+from ogas_hpc.domain import Array, CampaignError, Choice, Point, Problem, Real, Shape, Trajectory
+from ogas_hpc.store import mesh_rows
 from ogas_hpc.store.damage import DamagedError, reading
 from ogas_hpc.store.files import sync, write_atomically
 from ogas_hpc.store.layout import METADATA, group_attributes, group_metadata
+from ogas_hpc.store.mesh_rows import Counts, MeshRow
 from ogas_hpc.store.tiles import Tiles
 
 VERSION = 1
@@ -58,6 +61,9 @@ class Archive:
         self.problem = msgspec.json.decode(attributes["problem"], type=Problem)
         assert self.problem.shape
         self.tiles = Tiles(path / "frames", self.problem.shape, *attributes["tiles"])
+        self.tables = {"frames": self.tiles}
+        for name, (width, *sizes) in attributes.get("tables", {}).items():
+            self.tables[name] = Tiles(path / name, (width,), *sizes)
         with reading(path, ValueError, RuntimeError):
             group: Any = zarr.open_group(path, mode="r")
             self.columns: dict[str, Array] = {
@@ -67,6 +73,11 @@ class Archive:
             raise DamagedError(path, "its list of simulations is missing or altered")
         self.checksum: str = attributes["checksum"]
         self.lengths: list[int] = self.columns["length"].tolist()
+        self.extents = {"frames": self.lengths}
+        """What each row takes of each table."""
+        if self.problem.mesh:
+            entries = [self._counts(row).entries for row in range(len(self))]
+            self.extents = {name: [each[name] for each in entries] for name in self.tables}
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -85,6 +96,23 @@ class Archive:
         times = range(self.lengths[row])[start:stop]
         return self.tiles.read(self.lengths, row, times.start, times.stop)
 
+    def on_mesh(self, row: int) -> MeshRow:
+        """A row of an archive of meshes, for which `blocks` is of no use."""
+        assert self.problem.mesh
+
+        def read(table: str, start: int, stop: int) -> Iterator[Array]:
+            return self.tables[table].read(self.extents[table], row, start, stop)
+
+        return MeshRow(self._counts(row), self.problem.mesh, read)
+
+    def size(self, row: int) -> int:
+        """In bytes."""
+        tables = self.tables.items()
+        return sum(4 * math.prod(tiles.shape) * self.extents[name][row] for name, tiles in tables)
+
+    def _counts(self, row: int) -> Counts:
+        return Counts(*(int(self.columns[name][row]) for name in Counts._fields))
+
 
 class ArchiveWriter:
     """An archive's one writer. A kill at any moment loses only what was not committed."""
@@ -92,55 +120,85 @@ class ArchiveWriter:
     def __init__(self, path: Path, problem: Problem) -> None:
         self.path, self.problem = path, problem
         self._columns: dict[str, list[Any]] = {name: [] for name in _column_names(problem)}
-        self._tiles: Tiles | None = None
+        self._tables: dict[str, Tiles] = {}
+        self._extents: defaultdict[str, list[int]] = defaultdict(list)
         if (path / METADATA).exists():
             archive = Archive(path)
-            self._tiles, self.problem = archive.tiles, archive.problem
+            self._tables, self.problem = archive.tables, archive.problem
+            self._extents |= archive.extents
             self._columns = {name: list(values) for name, values in archive.columns.items()}
-        self.simulations, self._lengths = self._columns["simulation"], self._columns["length"]
-        self._committed = len(self._lengths)
+        self.simulations = self._columns["simulation"]
+        self._committed = len(self.simulations)
 
     def add(self, row: Row, shape: Shape, blocks: Iterable[Array]) -> None:
         """Add a trajectory of about `shape`, (time, channels, *grid). An error adds nothing."""
-        self._tiles = self._tiles or Tiles.fitting(self.path / "frames", shape[1:], shape[0])
-        length, point = self._tiles.write(self._lengths, blocks), row.point
-        values: list[Any] = [row.simulation, length, row.source, row.start_time, row.interval]
-        for name, kind in self.problem.space.parameters.items():
-            if isinstance(kind, Choice):  # A column has one type, so mixed options become text.
-                values.append(np.array(kind.options)[kind.options.index(point[name])])
-            else:
-                values.append(np.array(point[name], float if isinstance(kind, Real) else np.int64))
-        for column, value in zip(self._columns.values(), values, strict=True):
-            column.append(value)
+        if not self._tables:
+            self._tables["frames"] = Tiles.fitting(self.path / "frames", shape[1:], shape[0])
+        self._note(row, length=self._fill({"frames": blocks})["frames"])
+
+    def add_trajectory(self, row: Row, trajectory: Trajectory) -> None:
+        """On a mesh, `problem.mesh` must be known by now."""
+        frames = trajectory.frames
+        if not self.problem.mesh:
+            self.add(row, frames.shape, [frames])
+            return
+        counts, blocks = mesh_rows.tables(trajectory)
+        for name, width in mesh_rows.widths(frames.shape[1], self.problem.mesh).items():
+            if name not in self._tables:
+                self._tables[name] = Tiles.for_points(self.path / name, width, counts.entries[name])
+        self._fill(blocks)
+        self._note(row, **counts._asdict())
 
     def commit(self) -> None:
-        if self._tiles and len(self._lengths) > self._committed:
-            self._tiles.seal(self._lengths, self._committed)
-            self._write(self._files(self._tiles).items())
+        if len(self.simulations) > self._committed:
+            self._seal()
+            self._write(self._files().items())
             sync(self.path.parent)
 
     def cut(self, rows: int) -> None:
         """Keep only the first `rows`, and clear away what a killed writer left."""
-        if not self._tiles:
+        if not self._tables:
             return
-        if rows < len(self._lengths):
-            for column in self._columns.values():
+        if rows < len(self.simulations):
+            for column in (*self._columns.values(), *self._extents.values()):
                 del column[rows:]
             self._committed = rows
-            self._write(reversed(self._files(self._tiles).items()))
-        self._tiles.seal(self._lengths, rows)
+            self._write(reversed(self._files().items()))
+        self._seal()
         for partial in [*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")]:
             partial.unlink()
+
+    def _fill(self, blocks: Mapping[str, Iterable[Array]]) -> dict[str, int]:
+        taken = {key: self._tables[key].write(self._extents[key], blocks[key]) for key in blocks}
+        for name, extent in taken.items():
+            self._extents[name].append(extent)
+        return taken
+
+    def _note(self, row: Row, **counts: int) -> None:
+        values: dict[str, Any] = row._asdict() | counts
+        for name, kind in self.problem.space.parameters.items():
+            if isinstance(kind, Choice):  # A column has one type, so mixed options become text.
+                value = np.array(kind.options)[kind.options.index(row.point[name])]
+            else:
+                value = np.array(row.point[name], float if isinstance(kind, Real) else np.int64)
+            values[_column(name)] = value
+        for name in _column_names(self.problem):
+            self._columns.setdefault(name, []).append(values[name])
+
+    def _seal(self) -> None:
+        for name, tiles in self._tables.items():
+            tiles.seal(self._extents[name], self._committed)
 
     def _write(self, files: Iterable[tuple[str, bytes]]) -> None:
         for name, data in files:
             (self.path / name).parent.mkdir(exist_ok=True)
             write_atomically(self.path / name, data)
-        self._committed = len(self._lengths)
+        self._committed = len(self.simulations)
 
-    def _files(self, tiles: Tiles) -> dict[str, bytes]:
+    def _files(self) -> dict[str, bytes]:
         """What has changed. The group's own file is last: it alone says how many rows count."""
         store: dict[str, Any] = {}
+        tiles = self._tables["frames"]
         problem = msgspec.structs.replace(self.problem, shape=tiles.shape)
         columns = {name: _as_array(values) for name, values in self._columns.items()}
         for name, values in columns.items():
@@ -148,7 +206,11 @@ class ArchiveWriter:
             _put_column(store, name, values, dimensions, self._committed)
         if len(problem.fields) == tiles.shape[0]:
             _put_column(store, "channel", _as_array(list(problem.fields)), ["channel"], 0)
-        _put_frames(store, tiles, self._lengths)
+        for name, table in self._tables.items():
+            axes = ["time", "channel", *"xyz"[: len(table.shape) - 1]]
+            if problem.mesh:
+                axes = [f"{name}.entry", "channel" if table is tiles else f"{name}.column"]
+            _put_table(store, table, self._extents[name], axes)
         files = {name: bytes(data.to_bytes()) for name, data in store.items() if "/" in name}
         members = {
             name.partition("/")[0]: json.loads(data)
@@ -162,6 +224,11 @@ class ArchiveWriter:
             members,
             problem=msgspec.json.encode(problem).decode(),
             tiles=[tiles.frames, tiles.chunks, tiles.rows],
+            tables={
+                name: [*table.shape, table.frames, table.chunks, table.rows]
+                for name, table in self._tables.items()
+                if table is not tiles
+            },
             columns=_checksum(columns),
         )
         return files
@@ -186,7 +253,8 @@ def _column(parameter: str) -> str:
 
 
 def _column_names(problem: Problem) -> list[str]:
-    return [*_COLUMNS, *map(_column, problem.space.parameters)]
+    on_meshes = Counts._fields[1:] if problem.mesh else ()
+    return [*_COLUMNS, *map(_column, problem.space.parameters), *on_meshes]
 
 
 def _as_array(values: list[Any]) -> Array:
@@ -225,20 +293,20 @@ def _put_column(
     array[start:] = values[start:]
 
 
-def _put_frames(store: dict[str, Any], tiles: Tiles, lengths: list[int]) -> None:
+def _put_table(store: dict[str, Any], tiles: Tiles, lengths: list[int], axes: list[str]) -> None:
     import zarr
 
     shape = (tiles.rows, tiles.chunks * tiles.frames, *tiles.shape)
     shards: Any = {"shape": shape, "index_location": "start"}
     zarr.create_array(
         store,
-        name="frames",
+        name=tiles.folder.name,
         shape=(len(lengths), max(lengths, default=0), *tiles.shape),
         chunks=(1, tiles.frames, *tiles.shape),
         shards=shards,
         dtype="<f4",
         fill_value=np.nan,
         compressors=[{"name": "crc32c"}],
-        dimension_names=["simulation", "time", "channel", *"xyz"[: len(tiles.shape) - 1]],
+        dimension_names=["simulation", *axes],
         **_STYLE,
     )

@@ -5,12 +5,13 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from functools import lru_cache
 from pathlib import Path
 
-from ogas_hpc.domain import Array, Shape, State, Trajectory
-from ogas_hpc.store.entries import to_entry
+from ogas_hpc.domain import Array, State, Trajectory
+from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.entries import from_entry, to_entry
 from ogas_hpc.store.shards import DamagedError, Shard, ShardWriter
 
 SPOOL = "archive-spool"
@@ -51,21 +52,29 @@ class SpoolReader:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._open = lru_cache(maxsize=64)(Shard)
+        self._open = lru_cache(maxsize=8)(Shard)
         self._entries: dict[Path, list[State]] = {}
         self._places: dict[tuple[int, bytes], tuple[Path, int]] = {}
 
-    def find(self, simulation: int, unit: Array) -> tuple[Shape, Iterator[Array]] | None:
-        """A trajectory's shape, with time first, and its frames in blocks."""
+    def find(self, simulation: int, unit: Array) -> tuple[Path, int] | None:
         key = simulation, unit.tobytes()
         if key not in self._places:
             self._look()
-        if key not in self._places:
-            return None
-        path, index = self._places[key]
-        shape = tuple(self._entries[path][index]["shape"])
-        step = _frames_in_block(shape[1:])
-        return shape, (self._open(path).read(index, t, t + step) for t in range(0, shape[0], step))
+        return self._places.get(key)
+
+    def length(self, path: Path, index: int) -> int:
+        return int(self._entries[path][index]["shape"][0])
+
+    def copy(self, path: Path, index: int, row: Row, archive: ArchiveWriter) -> None:
+        """Add what `find` found to an archive, a few frames at a time."""
+        shard, shape = self._open(path), tuple(self._entries[path][index]["shape"])
+        if archive.problem.mesh:
+            archive.add_trajectory(row, from_entry(shard, index))
+        else:
+            step = max(1, _BLOCK // (4 * math.prod(shape[1:])))
+            archive.add(
+                row, shape, (shard.read(index, t, t + step) for t in range(0, shape[0], step))
+            )
 
     def discard(self, ended: Set[int]) -> None:
         """Delete the files that hold only simulations among `ended`."""
@@ -91,7 +100,3 @@ class SpoolReader:
                 self._entries[path] = []
             for index, entry in enumerate(self._entries[path]):
                 self._places[entry["simulation"], entry["unit"].tobytes()] = path, index
-
-
-def _frames_in_block(shape: Shape) -> int:
-    return max(1, _BLOCK // (4 * math.prod(shape)))

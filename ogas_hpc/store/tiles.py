@@ -23,6 +23,7 @@ _CHUNK_BYTES, _SHARD_BYTES = 1 << 20, 1 << 30
 _INDEX_ENTRIES, _FEWEST_ROWS = 4096, 16
 _LONGER = 4
 """A simulation this many times as long as the first still lies in one shard."""
+_POINTS, _POINT_CHUNKS = (256, 4096), 64
 _CRC = 4
 _ABSENT = 2**64 - 1
 
@@ -46,6 +47,14 @@ class Tiles:
         rows = min(_SHARD_BYTES // size, _INDEX_ENTRIES // (_LONGER * chunks))
         frames = math.ceil(length / chunks)
         return cls(folder, shape, frames, _LONGER * chunks, max(rows, _FEWEST_ROWS))
+
+    @classmethod
+    def for_points(cls, folder: Path, width: int, length: int) -> Self:
+        """Tiles whose "frames" are points. Chunks are small, since subsets are read from them."""
+        points = int(np.clip(length // _LONGER, *_POINTS))
+        chunks = max(_POINT_CHUNKS, _LONGER * math.ceil(length / points))
+        rows = min(_SHARD_BYTES // (4 * width * length), _LONGER * _INDEX_ENTRIES // chunks)
+        return cls(folder, (width,), points, chunks, max(rows, _FEWEST_ROWS))
 
     def write(self, lengths: Sequence[int], blocks: Iterable[Array]) -> int:
         """Write the row after those of `lengths`, and return its length. `seal` shows it."""

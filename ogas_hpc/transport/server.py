@@ -8,6 +8,7 @@ import socket
 import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from ogas_hpc.domain import Attempt, Credentials, decoder
 from ogas_hpc.transport.errors import TransportError
@@ -47,7 +48,7 @@ class FrameServer:
         self._gateways = Gateways(sink.descriptor, cluster)
         self._sessions: dict[Peer, _Session] = {}
         self._tickets: dict[bytes, _Session] = {}
-        self._threads: list[threading.Thread] = []
+        self._threads: WeakSet[threading.Thread] = WeakSet()
         self._board = Switchboard(Hello, cluster.heartbeat, self._hear)
         self._data_door = Door(bind_host, credentials, self._admit)
         self._door = Door(bind_host, credentials, self._board.add)
@@ -75,7 +76,7 @@ class FrameServer:
     def _admit(self, data: socket.socket) -> None:
         thread = threading.Thread(target=self._serve, args=(data,), name="receiver", daemon=True)
         thread.start()
-        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        self._threads.add(thread)
 
     def _serve(self, data: socket.socket) -> None:
         with data, contextlib.suppress(OSError):
