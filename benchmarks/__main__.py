@@ -3,8 +3,11 @@
 import argparse
 import ast
 import importlib
+import math
 import os
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -44,6 +47,22 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(stdout)
 
 
+def run_apart(names: list[str]) -> tuple[list[Row], list[str]]:
+    """Give each a process: none then inherits another's threads or cores, or is lost with it."""
+    rows, failed = [], []
+    for name in names:
+        began = time.monotonic()
+        command = [sys.executable, "-m", "benchmarks", name, "--json"]
+        done = subprocess.run(command, stdout=subprocess.PIPE)
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        if done.returncode:
+            failed.append(name)
+            continue
+        for row in msgspec.json.decode(done.stdout):
+            rows.append(Row(**{k: math.nan if v is None else v for k, v in row.items()}))
+    return rows, failed
+
+
 def table(rows: list[Row]) -> Table:
     numbers = [Column(title, justify="right") for title in ("ours", "baseline", "ratio", "target")]
     result = Table("name", "unit", *numbers, "met")
@@ -61,15 +80,18 @@ def main() -> None:
     parser.add_argument("name", nargs="?", choices=found, help=f"default: {', '.join(usual)}")
     parser.add_argument("--json", action="store_true", help="print the rows as a JSON list")
     arguments = parser.parse_args()
-    rows: list[Row] = []
-    with stdout_to_stderr():
-        for name in [arguments.name] if arguments.name else usual:
-            rows += importlib.import_module(f"benchmarks.{name}").run()
+    if arguments.name:
+        with stdout_to_stderr():
+            rows, failed = importlib.import_module(f"benchmarks.{arguments.name}").run(), []
+    else:
+        rows, failed = run_apart(usual)
     if arguments.json:
         # The hook takes NumPy's scalars; a figure that is not finite becomes null.
         print(msgspec.json.format(msgspec.json.encode(rows, enc_hook=float)).decode())
     else:
         Console().print(table(rows))
+    if failed:
+        sys.exit(f"These failed, and have no rows: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -42,3 +42,11 @@ def test_a_benchmark_is_run_by_name_and_a_wrong_name_gets_the_list(benchmarks):
     assert "quick [cpu]" in benchmarks("quick").stdout
     assert benchmarks("study").returncode == 7
     assert "{quick,study}" in benchmarks("rows").stderr
+
+
+def test_a_benchmark_that_fails_is_named_and_costs_the_others_nothing(benchmarks, tmp_path):
+    (tmp_path / "benchmarks/broken.py").write_text("import missing_baseline\ndef run(): ...")
+    done = benchmarks("--json")
+    assert [row["name"] for row in json.loads(done.stdout)] == ["quick [cpu]"]
+    assert done.returncode == 1
+    assert "no rows: broken" in done.stderr
