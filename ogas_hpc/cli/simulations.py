@@ -1,6 +1,5 @@
 """`ogas simulations`"""
 
-import csv
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -11,7 +10,9 @@ import typer
 from ogas_hpc import solvers
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
 from ogas_hpc.domain import Point, Space
+from ogas_hpc.domain.levels import with_level
 from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.spreadsheet import write_csv
 
 COLUMNS = ("id", "state", "source", "attempts", "step", "frames", "seconds", "failure", "detail")
 Rows = Iterator[tuple[dict[str, Any], Point]]
@@ -26,7 +27,7 @@ def command(
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
     directory = CampaignDirectory(path)
-    space = solvers.describe(directory.campaign).space
+    space = with_level(solvers.describe(directory.campaign)).space
     rows = _rows(directory, space)
     if as_json:
         _print_json(rows)
@@ -59,19 +60,12 @@ def _print_csv(rows: Rows, space: Space) -> None:
     for name, value in space.point(space.unit({})).items():
         suffixes = [f"[{i}]" for i in range(len(value))] if isinstance(value, list) else [""]
         header += [f"point.{name}{suffix}" for suffix in suffixes]
-    writer = csv.writer(sys.stdout)
-    writer.writerow(header)
+    write_csv(sys.stdout, [header])
     for row, point in rows:
         cells: list[Any] = []
         for value in (*map(row.get, COLUMNS), *point.values()):
-            cells += value if isinstance(value, list) else [_inert(value)]
-        writer.writerow(cells)
-
-
-def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky else value
+            cells += value if isinstance(value, list) else [value]
+        write_csv(sys.stdout, [cells])
 
 
 def _print_table(rows: Rows) -> None:

@@ -6,18 +6,22 @@ from collections.abc import Collection
 from ogas_hpc.coordinator.archivist import Archivist
 from ogas_hpc.coordinator.held_out import held_out_sets
 from ogas_hpc.coordinator.ledger import Event, Ledger, Reopen, Retry, Start
-from ogas_hpc.coordinator.pace import Limiter
+from ogas_hpc.coordinator.mix import Mix
+from ogas_hpc.coordinator.quota import MixedQuota, Quota
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import (
     TRAINING,
+    Array,
     Assignment,
     Counts,
     Problem,
     Proposal,
+    Scores,
     SimulationRecord,
     State,
 )
+from ogas_hpc.domain.levels import level_of
 from ogas_hpc.domain.messages import Drop, Outcome, Progress
 from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
 from ogas_hpc.store.lists import REPLAYED, Listed, read_lists
@@ -38,25 +42,28 @@ class Agenda:
         saved: State | None,
         step: int,
     ) -> None:
-        self._directory, self._steering = directory, steering
+        self._directory, self._problem, self._steering = directory, problem, steering
         campaign = self._campaign = directory.campaign
-        budget = campaign.budget
-        self.training = Ledger(TRAINING, budget.simulations, campaign.problem.max_attempts)
+        self.training = Ledger(TRAINING, campaign.budget.simulations, campaign.problem.max_attempts)
         self.log = SimulationLog(directory.simulation_log, saved["log"] if saved else 0)
         self.slowest: float = saved["slowest"] if saved else 0.0
-        start = (0, 0)
+        """Of the finest level's simulations."""
         if saved:
             self.training.restore(saved["ledger"])
-            same_budget = list(saved["budget"]) == [budget.simulations, budget.steps]
-            start = tuple(saved["start"]) if same_budget else (self.training.ended, step)
-        self.limiter = Limiter(budget.simulations, budget.steps, campaign.slack, start)
         self.held_out = held_out_sets(directory, problem)
-        validation = self.held_out.get(VALIDATION)
         lists = read_lists(directory.path, campaign.data.listed)
-        steering.start_with(lists.get(TRAINING, Listed()))
+        steering.start_with(listed := lists.get(TRAINING, Listed()))
+        for name, held in self.held_out.items():
+            if name in lists:
+                held.unit = lists[name].units.__getitem__
+        homes = campaign.fidelity.pool_of_level
+        self._finest = len(homes) - 1
+        self._levels = {
+            pool: [level for level, home in enumerate(homes) if home == pool] for pool in homes
+        }
+        self.quota = self._quota(listed, saved, step)
         self._last_failure: SimulationRecord
-        if validation and VALIDATION in lists:
-            validation.unit = lists[VALIDATION].units.__getitem__
+        validation = self.held_out.get(VALIDATION)
         self.archivist = (
             Archivist(directory, problem, validation) if campaign.data.archive else None
         )
@@ -75,30 +82,51 @@ class Agenda:
         return sum(max(0, ledger.budget - ledger.ended) for ledger in self.ledgers)
 
     @property
-    def all_out(self) -> bool:
-        """Whether every simulation that has not ended is running."""
-        return self.outstanding == sum(ledger.running for ledger in self.ledgers)
+    def demand(self) -> dict[str, int]:
+        """For each pool of workers, how many simulations it may yet have to end."""
+        held = sum(max(0, ledger.budget - ledger.ended) for ledger in self.ledgers[1:])
+        return {
+            pool: self.quota.outstanding(levels) + held * (self._finest in levels)
+            for pool, levels in self._levels.items()
+        }
 
     @property
     def step_limit(self) -> int:
-        return self.limiter.step_limit(self.training.ended)
+        return self.quota.step_limit
+
+    def level(self, unit: Array) -> int:
+        return int(level_of(self._problem, unit)) if self._finest else 0
 
     def holds_back(self, progress: Progress) -> bool:
         """Whether training needs more simulations before its next step."""
         return progress.starving or progress.step >= self.step_limit
 
-    def take(self, step: int, starving: bool) -> list[Assignment]:
-        """Hand out one worker's batch, or nothing while solvers must wait."""
-        ledger = self._most_urgent(step, starving)
+    def take(self, pool: str, step: int, *, starving: bool, shaped: bool) -> list[Assignment]:
+        """Hand out one worker's batch, all of one level, or nothing while it must wait.
+
+        Until the frames are `shaped`, there is no finest grid for a cheap level to be brought to.
+        """
+        among = [level for level in self._levels[pool] if shaped or level == self._finest]
+        if not (among and (urgent := self._most_urgent(among, step, starving))):
+            return []
+        ledger, level = urgent
         assignments: list[Assignment] = []
-        while ledger and len(assignments) < self._campaign.problem.batch:
-            if ledger.waiting:
-                assignments += self._apply(ledger, Retry())[0]
-            elif ledger.next_id < ledger.budget:
-                assignments += self._apply(ledger, Start(self._proposal(ledger), step))[0]
+        while len(assignments) < self._campaign.problem.batch:
+            if retry := self._retry(ledger, [level]):
+                assignments += self._apply(ledger, Retry(retry[0]))[0]
+            elif self._has_more(ledger, level, step):
+                assignments += self._apply(ledger, Start(self._proposal(ledger, level), step))[0]
             else:
                 break
         return assignments
+
+    def scored(self, scores: Scores) -> None:
+        self.quota.observe(scores)
+        self._steering.observe(scores)
+
+    def cut_short(self, step: int) -> None:
+        """Training is over: hand out no new training simulation."""
+        self.quota.cut_short(step)
 
     def settle(self, outcome: Outcome) -> list[Drop]:
         purpose = outcome.attempt.purpose
@@ -122,26 +150,47 @@ class Agenda:
             "ledger": self.training.state(),
             "log": self.log.size,
             "slowest": self.slowest,
-            "budget": [self.limiter.simulations, self.limiter.steps],
-            "start": list(self.limiter.start),
+            **self.quota.state(),
         }
 
-    def _most_urgent(self, step: int, starving: bool) -> Ledger | None:
-        if retry := next((ledger for ledger in self.ledgers if ledger.waiting), None):
-            return retry
-        training = self.training
-        limit = training.budget if starving else self.limiter.simulation_limit(step)
-        may_train = training.next_id < limit
-        lead = _HELD_OUT_HASTE * (training.next_id - self.limiter.slack) / training.budget
-        for held in self.held_out.values():
-            handed_out, budget = held.ledger.next_id, held.ledger.budget
-            if held.unit and handed_out < budget and (handed_out < lead * budget or not may_train):
-                return held.ledger
-        return training if may_train else None
+    def _quota(self, listed: Listed, saved: State | None, step: int) -> Quota:
+        campaign, problem = self._campaign, self._problem
+        if campaign.replay_only or not (problem.levels or campaign.budget.solver_time):
+            return Quota(campaign, self.training, saved, step)
+        records, replayed = read_log(self._directory.simulation_log), len(listed.rows)
+        mix = Mix(campaign, problem, records, replayed, len(listed.units) - replayed)
+        return MixedQuota(campaign, self.training, saved, step, problem, listed, mix)
 
-    def _proposal(self, ledger: Ledger) -> Proposal:
+    def _most_urgent(
+        self, among: list[int], step: int, starving: bool
+    ) -> tuple[Ledger, int] | None:
+        for ledger in self.ledgers:
+            if retry := self._retry(ledger, among):
+                return ledger, retry[1]
+        training, level = self.training, self.quota.next_level(among, step, starving)
+        lead = _HELD_OUT_HASTE * (training.next_id - self.quota.limiter.slack) / training.budget
+        for held in self.held_out.values() if self._finest in among else ():
+            handed_out, budget = held.ledger.next_id, held.ledger.budget
+            if held.unit and handed_out < budget and (handed_out < lead * budget or level is None):
+                return held.ledger, self._finest
+        return None if level is None else (training, level)
+
+    def _retry(self, ledger: Ledger, among: list[int]) -> tuple[int, int] | None:
+        """The simulation of these levels that has waited longest, and its level."""
+        for simulation, unit in ledger.retries():
+            if (level := self.level(unit)) in among:
+                return simulation, level
+        return None
+
+    def _has_more(self, ledger: Ledger, level: int, step: int) -> bool:
+        """The pace does not cut a batch short."""
         if ledger is self.training:
-            return self._steering.proposal(ledger.next_id)
+            return self.quota.next_level([level], step, starving=True) is not None
+        return ledger.next_id < ledger.budget
+
+    def _proposal(self, ledger: Ledger, level: int) -> Proposal:
+        if ledger is self.training:
+            return self._steering.proposal(ledger.next_id, level)
         unit = self.held_out[ledger.purpose].unit
         assert unit
         return Proposal(unit(ledger.next_id), ledger.purpose)
@@ -157,20 +206,22 @@ class Agenda:
         )
 
     def _record(self, purpose: str, record: SimulationRecord) -> None:
-        if record.source != REPLAYED:
+        accurate = self.level(record.unit) == self._finest
+        if accurate and record.source != REPLAYED:
             self.slowest = max(self.slowest, record.seconds)
         if purpose == TRAINING:
             self.log.append(record)
+            self.quota.note(record)
             if self.archivist:
                 self.archivist.note(record, self.log.size)
         if record.state != "failed":
             return
         cause = f"{record.failure}: {record.detail}"
         log.warning("%s simulation %d failed (%s)", purpose, record.id, cause)
-        if purpose == TRAINING:
-            self._steering.avoid(record.unit)
-        else:
+        if purpose != TRAINING:
             self.held_out[purpose].store.add_failure(record.id, record.unit, cause)
+        elif accurate:  # Where a cheap run fails, an accurate one may not.
+            self._steering.avoid(record.unit)
         self._last_failure = record
         if self.training.complete and not self.training.done:
             raise self.hopeless()

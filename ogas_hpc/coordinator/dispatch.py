@@ -1,12 +1,15 @@
 """Which worker runs each attempt, and to which node it streams."""
 
 import logging
-from collections import Counter
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.agenda import Agenda, counts
 from ogas_hpc.coordinator.crew import Crew
+from ogas_hpc.coordinator.pace import Overrun
 from ogas_hpc.coordinator.streaks import Streaks
 from ogas_hpc.coordinator.transport_choice import TransportChoice
 from ogas_hpc.domain import TRAINING, Assignment, Attempt
@@ -17,12 +20,12 @@ from ogas_hpc.transport import Peer
 log = logging.getLogger(__name__)
 
 _TIMEOUT_FACTOR, _SHORTEST_TIMEOUT = 20, 3600
-_OVERRUN_SECONDS = 0.5
 
 
 @dataclass
 class _Worker:
     node: int
+    pool: str
     attempts: set[Attempt] = field(default_factory=set)
     orders: int = 0
     notice: Notice | None = None
@@ -33,17 +36,32 @@ class Dispatcher:
         self._campaign, self._journal, self._agenda, self._crew = campaign, journal, agenda, crew
         self.transport = TransportChoice(campaign, journal)
         self.workers: dict[Peer, _Worker] = {}
-        self._idle: dict[Peer, None] = {}
-        self._untimed: dict[Peer, float] = {}
+        self._idle = {pool: OrderedDict[Peer, None]() for pool in campaign.pools}
+        self._sizes: Counter[str] = Counter()
+        self._busy: Counter[str] = Counter()
+        """Each pool's attempts."""
+        self._untimed: OrderedDict[Peer, float] = OrderedDict()
         """When workers got orders with no time-out, for want of a simulation to go by."""
         self._streaks = Streaks(counts(agenda.ledgers))
         self.joined = 0
-        self._overrun_until, self._overruns = 0.0, 0
-        self._placed = Counter(dict.fromkeys(range(crew.nodes), 0))
+        self._slack, self._overrun = campaign.slack, Overrun(campaign.slack)
+        self._placed = [
+            dict.fromkeys(range(crew.nodes), 0) for _ in campaign.fidelity.pool_of_level
+        ]
+        """By level and node."""
 
-    def join(self, peer: Peer) -> None:
-        self.workers[peer] = _Worker(node=self.joined % self._crew.nodes)
-        self._idle[peer] = None
+    @property
+    def short_staffed(self) -> bool:
+        """Whether a pool has simulations to run, and no worker."""
+        return any(count and not self._sizes[pool] for pool, count in self._agenda.demand.items())
+
+    def join(self, peer: Peer, pool: str = "") -> None:
+        if pool not in self._idle:  # Its job is from before a resume that changed the pools.
+            peer.send(Quit())
+            return
+        self.workers[peer] = _Worker(self.joined % self._crew.nodes, pool)
+        self._idle[pool][peer] = None
+        self._sizes[pool] += 1
         self.joined += 1
 
     def warn(self, peer: Peer, notice: Notice) -> None:
@@ -55,18 +73,20 @@ class Dispatcher:
             return
         blameless = worker.notice is not None
         if worker.notice == "time limit" and worker.orders == 1:
-            blameless, reason = False, "it outlasts a whole job; raise cluster.solvers.time"
+            table = f"fidelity.levels.{worker.pool}.resources" if worker.pool else "cluster.solvers"
+            blameless, reason = False, f"it outlasts a whole job; raise {table}.time"
         for attempt in list(worker.attempts):
             self.settle(peer, Lost(attempt, reason, "scheduler" if blameless else "worker"), now)
-        del self.workers[peer], self._idle[peer]
+        self._remove(peer)
 
     def settle(self, peer: Peer, outcome: Outcome, now: float) -> None:
         worker = self.workers.get(peer)
         if not worker or outcome.attempt not in worker.attempts:
             return
         worker.attempts.remove(outcome.attempt)
+        self._busy[worker.pool] -= 1
         if not worker.attempts:
-            self._idle[peer] = None
+            self._idle[worker.pool][peer] = None
             self._untimed.pop(peer, None)
         failures = counts(self._agenda.ledgers).failed
         for drop in self._agenda.settle(outcome):
@@ -86,40 +106,46 @@ class Dispatcher:
         if not self._crew.serving:
             return
         self._recall_untimed(now)
-        if self._agenda.all_out:
-            for spare in self._idle:
+        for pool, demand in self._agenda.demand.items():
+            idle = self._idle[pool]
+            for spare in list(idle) if demand <= self._busy[pool] else ():
                 spare.send(Quit())
-                del self.workers[spare]
-            self._idle.clear()
-        progress = self._crew.progress
-        # Ranks begin, and can say that they starve, only once a frame has shown its shape.
-        starving = progress.starving or bool(
-            self._agenda.training.failed and not self._journal.shape
-        )
-        while peer := next(filter(self._streaks.trusts, self._idle), None):
-            assignments = self._agenda.take(progress.step, starving=False)
-            if not assignments and starving and self._may_overrun(now):
-                assignments = self._agenda.take(progress.step, starving=True)
-            if not assignments:
-                return
-            self._order(peer, assignments, now)
-        if self._idle and len(self._idle) == len(self.workers):
-            raise self._agenda.hopeless()
+                self._remove(spare)
+            while peer := next(filter(self._streaks.trusts, idle), None):
+                if not (assignments := self._take(pool, now)):
+                    break
+                self._order(peer, assignments, now)
+            if not peer and idle and len(idle) == self._sizes[pool] and self._is_stuck(idle):
+                raise self._agenda.hopeless()
 
-    def _may_overrun(self, now: float) -> bool:
-        """News that the trainer is fed comes late: quick solvers could use up the budget first."""
-        if now >= self._overrun_until:
-            self._overrun_until, self._overruns = now + _OVERRUN_SECONDS, 0
-        self._overruns += 1
-        return self._overruns <= self._campaign.slack
+    def _take(self, pool: str, now: float) -> list[Assignment]:
+        progress, shaped = self._crew.progress, bool(self._journal.shape)
+        take = partial(self._agenda.take, pool, progress.step, shaped=shaped)
+        assignments = take(starving=False)
+        # Ranks begin, and can say that they starve, only once a frame has shown its shape.
+        starving = progress.starving or (self._agenda.training.failed and not shaped)
+        may_overrun = starving and not assignments and self._overrun.allows(now)
+        if may_overrun and (assignments := take(starving=True)):
+            self._overrun.count(now)
+        return assignments
+
+    def _is_stuck(self, distrusted: Iterable[Peer]) -> bool:
+        """Unless they are benched for good, a success in another pool may yet restore trust."""
+        return all(map(self._streaks.benched, distrusted)) or not self._busy.total()
+
+    def _remove(self, peer: Peer) -> None:
+        pool = self.workers.pop(peer).pool
+        del self._idle[pool][peer]
+        self._sizes[pool] -= 1
 
     def _order(self, peer: Peer, assignments: list[Assignment], now: float) -> None:
-        del self._idle[peer]
         worker = self.workers[peer]
+        del self._idle[worker.pool][peer]
         worker.attempts = {assignment.attempt for assignment in assignments}
+        self._busy[worker.pool] += len(assignments)
         worker.orders += 1
         if assignments[0].attempt.purpose == TRAINING:
-            self._place(worker)
+            self._place(worker, self._agenda.level(assignments[0].unit))
         address, journal = self._crew.addresses[worker.node], self._journal
         transport, timeout = self.transport.name, self._timeout()
         if not timeout:
@@ -130,18 +156,21 @@ class Dispatcher:
 
     def _recall_untimed(self, now: float) -> None:
         """Hang up on what may hang for ever. Its next attempt has a time-out."""
-        if timeout := self._timeout():
-            for peer in [peer for peer, since in self._untimed.items() if now - since > timeout]:
-                del self._untimed[peer]
-                peer.close()
+        while self._untimed and (timeout := self._timeout()):
+            peer, since = next(iter(self._untimed.items()))
+            if now - since <= timeout:
+                return
+            del self._untimed[peer]
+            peer.close()
 
-    def _place(self, worker: _Worker) -> None:
-        """Keep the nodes about level. A worker moves seldom, since MPI is slow to connect."""
-        emptiest, fewest = min(self._placed.items(), key=lambda item: item[1])
-        lead = self._placed[worker.node] - fewest
-        if lead > (self._campaign.slack if fewest else 0):
+    def _place(self, worker: _Worker, level: int) -> None:
+        """Keep the nodes about even. For plentiful runs a worker moves seldom, since MPI is slow
+        to connect."""
+        placed = self._placed[level]
+        emptiest, fewest = min(placed.items(), key=lambda item: item[1])
+        if placed[worker.node] - fewest > (self._slack if fewest and not level else 0):
             worker.node = emptiest
-        self._placed[worker.node] += len(worker.attempts)
+        placed[worker.node] += len(worker.attempts)
 
     def _timeout(self) -> float | None:
         slowest = self._agenda.slowest

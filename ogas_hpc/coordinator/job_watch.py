@@ -68,8 +68,8 @@ class JobWatch:
             if changes.cancel:
                 log.info("cancelling jobs that are silent or not needed: %s", changes.cancel)
                 self.scheduler.cancel(changes.cancel)
-            for role, count in changes.submit.items():
-                if submitted := self.scheduler.submit(role, count):
+            for (role, pool), count in changes.submit.items():
+                if submitted := self.scheduler.submit(role, count, pool=pool):
                     log.info("submitted %s: %s", role, submitted)
             keep_standby(self.scheduler, self.jobs, self._journal.job)
             self.trouble = ""

@@ -4,7 +4,7 @@ Ended simulations leave through `SimulationRecord` actions, so an event costs th
 """
 
 from collections import deque
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, structs
@@ -21,7 +21,9 @@ class Start(Struct, frozen=True):
 
 
 class Retry(Struct, frozen=True):
-    """Hand out the simulation that has waited longest for another attempt."""
+    """Hand out a simulation that waits for another attempt: by default, the longest."""
+
+    simulation: int | None = None
 
 
 class Reopen(Struct, frozen=True):
@@ -82,6 +84,10 @@ class Ledger:
     def complete(self) -> bool:
         return self.ended >= self.budget
 
+    def retries(self) -> Iterator[tuple[int, Array]]:
+        """The simulations that wait for another attempt, and their points."""
+        return ((simulation, self._open[simulation].unit) for simulation in self._waiting)
+
     def apply(self, event: Event) -> list[Action]:
         match event:
             case Start(proposal, step) if self.next_id < self.budget:
@@ -90,8 +96,11 @@ class Ledger:
                 self.next_id += 1
                 self._pass_over_ended()
                 return self._assign(simulation)
-            case Retry() if self._waiting:
+            case Retry(None) if self._waiting:
                 return self._assign(self._waiting.popleft())
+            case Retry(int(simulation)) if simulation in self._waiting:
+                self._waiting.remove(simulation)
+                return self._assign(simulation)
             case Reopen(record) if record.id not in self._open:
                 self.done -= 1
                 self._open[record.id] = _Open(

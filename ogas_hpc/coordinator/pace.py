@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 _ENOUGH_TO_NORMALISE = 32
+_OVERRUN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,21 @@ class Limiter:
         # Rounded up, or neither side might earn the other's next move.
         earned = -(-(self.simulations - simulations) * (step - steps + 1) // (self.steps - steps))
         return min(self.simulations, simulations + earned + self.slack - 1)
+
+
+class Overrun:
+    """How far solvers may pass the limit while the trainer starves: one slack at a time.
+
+    News that the trainer is fed comes late, and quick solvers could use up the budget first.
+    """
+
+    def __init__(self, slack: int) -> None:
+        self._slack, self._used, self._until = slack, 0, 0.0
+
+    def allows(self, now: float) -> bool:
+        return now >= self._until or self._used < self._slack
+
+    def count(self, now: float) -> None:
+        if now >= self._until:
+            self._until, self._used = now + _OVERRUN_SECONDS, 0
+        self._used += 1

@@ -3,9 +3,12 @@
 import logging
 from collections import deque
 
+from msgspec.structs import replace
+
 from ogas_hpc.background import Background
 from ogas_hpc.config import Campaign
-from ogas_hpc.domain import Array, CampaignError, Credentials, Problem, Proposal, State
+from ogas_hpc.domain import Array, CampaignError, Credentials, Problem, Proposal, Scores, State
+from ogas_hpc.domain.levels import placed
 from ogas_hpc.domain.messages import (
     Adopt,
     Avoid,
@@ -15,6 +18,7 @@ from ogas_hpc.domain.messages import (
     Proposed,
     Report,
     ReportState,
+    Scored,
 )
 from ogas_hpc.samplers import Design, constraint
 from ogas_hpc.store.lists import Listed
@@ -31,10 +35,11 @@ class Steering:
     ) -> None:
         self._cluster, self._credentials = campaign.cluster, credentials
         self._source = "sobol" if campaign.sampler.method == "sobol" else "uniform"
+        self._problem = problem
         self._space, self._allowed = problem.space, constraint(campaign)
         self._design = Design(problem.space, campaign.seed, self._source, self._allowed)
         self._listed = Listed()
-        self._reserve = max(32, 2 * campaign.cluster.solvers.workers * campaign.problem.batch)
+        self._reserve = max(32, 2 * campaign.in_flight)
         self._proposals: deque[Proposal] = deque()
         self._asked = False
         self.generation = -1
@@ -56,12 +61,15 @@ class Steering:
                 cause = f"problem.constraint does not allow point {number}, {point}"
                 raise CampaignError(cause, "remove it, then submit again", key="data.design")
 
-    def proposal(self, simulation: int) -> Proposal:
+    def proposal(self, simulation: int, level: int = -1) -> Proposal:
+        """A listed point has its level already."""
         if listed := self._listed.proposal(simulation):
             return listed
         if self._proposals:
-            return self._proposals.popleft()
-        return Proposal(self._design.unit(simulation), self._source)
+            chosen = self._proposals.popleft()
+        else:
+            chosen = Proposal(self._design.unit(simulation), self._source)
+        return Proposal(placed(self._problem, chosen.unit, level), chosen.source)
 
     def join(self, sampler: Peer, step: int) -> None:
         if self.sampler:
@@ -82,7 +90,12 @@ class Steering:
             self.sampler.send(message)
 
     def avoid(self, unit: Array) -> None:
-        self.send(Avoid(unit[None]))
+        self.send(Avoid(unit[None, : self._space.dimensions]))
+
+    def observe(self, scores: Scores) -> None:
+        if self._problem.levels:
+            scores = replace(scores, units=scores.units[:, :-1].copy())
+        self.send(Scored(scores))
 
     def ask_for_state(self) -> None:
         if self.sampler:

@@ -37,6 +37,9 @@ class Streaks:
         if self._crashes[worker] >= self._suspect(_SHORTEST_OF_A_WORKER):
             self._benched.add(worker)
 
+    def benched(self, worker: Hashable) -> bool:
+        return worker in self._benched
+
     def trusts(self, worker: Hashable) -> bool:
         """Whether to give it work. Successes take longer than failures, so one may yet come."""
         return worker not in self._benched and self._overall < self._suspect(_SHORTEST_OVERALL)

@@ -12,13 +12,16 @@ from ogas_hpc.schedulers.job import SchedulerError
 from ogas_hpc.schedulers.registry import Kind, Submission
 
 
-def draft(directory: Path, campaign: Campaign, role: Role, standby_of: str = "") -> Submission:
-    cluster, asked = campaign.cluster, campaign.cluster.resources(role)
+def draft(
+    directory: Path, campaign: Campaign, role: Role, standby_of: str = "", pool: str = ""
+) -> Submission:
+    cluster, asked = campaign.cluster, steps.Group(role, pool).resources(campaign)
     on_slurm: Kind = "step" if cluster.single_allocation else "slurm"
     return Submission(
         name=_name(directory, role),
         kind=on_slurm if cluster.scheduler == "slurm" else "local",
         role=role,
+        pool=pool,
         nodes=asked.job_nodes,
         cpus=asked.job_nodes * asked.task_cpus,
         gpus=asked.job_nodes * asked.gpus,

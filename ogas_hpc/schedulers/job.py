@@ -31,6 +31,8 @@ class Job(Struct, frozen=True):
     """When its latest run began. None while it waits."""
     seconds: float
     """Time that it has run, over all requeues."""
+    pool: str = ""
+    """A solver task's: the level whose own resources it has, if any."""
 
     @property
     def alive(self) -> bool:
@@ -44,6 +46,7 @@ class Task(Struct, frozen=True):
     node: int
     nodes: int
     standby_of: str | None
+    pool: str = ""
 
 
 def current_task() -> Task:
@@ -52,4 +55,9 @@ def current_task() -> Task:
         node=int(os.environ.get("OGAS_NODE") or os.environ["SLURM_PROCID"]),
         nodes=int(os.environ["OGAS_NODES"]),
         standby_of=os.environ["OGAS_STANDBY_OF"] or None,
+        pool=current_pool(),
     )
+
+
+def current_pool() -> str:
+    return os.environ.get("OGAS_POOL", "")

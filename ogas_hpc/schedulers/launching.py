@@ -14,7 +14,7 @@ from ogas_hpc.schedulers.job import SchedulerError
 from ogas_hpc.schedulers.registry import Submission
 from ogas_hpc.schedulers.scheduler import ENTRY, open_scheduler
 from ogas_hpc.schedulers.scripts import Scripts
-from ogas_hpc.schedulers.steps import first_jobs
+from ogas_hpc.schedulers.steps import Group, first_groups
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ class Planned(Struct, frozen=True):
     gpu_hours: float
     per_hour: bool = False
     """There is no time limit, so the figures are the cost of one hour."""
+    pool: str = ""
 
 
 def choose_scheduler(campaign: Campaign) -> Campaign:
@@ -50,21 +51,25 @@ def plan(directory: Path, campaign: Campaign, source: Path | None = None) -> lis
     scripts = Scripts(directory, campaign, ENTRY, source)
 
     def planned(submission: Submission, count: int) -> Planned:
-        role = submission.role
+        role, pool = submission.role, submission.pool
         if submission.kind == "slurm":
             options = scripts.options(submission, count, None if role == "trainer" else "TRAINER")
             script = scripts.batch(submission, options)
         else:
             script = scripts.body(submission)
-        limit = cluster.resources(role).time if submission.kind == "slurm" else None
+        asked = Group(role, pool).resources(campaign)
+        limit = asked.time if submission.kind == "slurm" else None
         # Steps cost nothing on top of their allocation.
         hours = 0 if submission.kind == "step" else count * (limit or 3600) / 3600
         per_hour = limit is None and submission.kind != "step"
         return Planned(
-            role, script, count, hours * submission.cpus, hours * submission.gpus, per_hour
+            role, script, count, hours * submission.cpus, hours * submission.gpus, per_hour, pool
         )
 
-    jobs = [planned(draft(directory, campaign, r), n) for r, n in first_jobs(campaign).items()]
+    jobs = [
+        planned(draft(directory, campaign, role, pool=pool), count)
+        for (role, pool), count in first_groups(campaign).items()
+    ]
     if cluster.scheduler == "slurm" and cluster.single_allocation:
         jobs.insert(0, planned(draft_allocation(directory, campaign), 1))
     return jobs
@@ -76,8 +81,8 @@ def launch(directory: Path, campaign: Campaign, entry: str = ENTRY) -> None:
     earlier = {job.id for job in scheduler.poll() if job.alive}
     trainer = None
     try:
-        for role, count in first_jobs(campaign).items():
-            ids = scheduler.submit(role, count, after=trainer)
+        for (role, pool), count in first_groups(campaign).items():
+            ids = scheduler.submit(role, count, trainer, pool)
             if not ids:
                 raise SchedulerError(
                     f"the site's cap on submitted jobs leaves no room for the {role}",

@@ -34,6 +34,7 @@ class Submission(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True
     nodes: int = 1
     ids: tuple[str, ...] | None = None
     """None until the scheduler has answered; empty if we have given this name up."""
+    pool: str = ""
     standby_of: str = ""
     is_allocation: bool = False
     allocation: str = ""
@@ -124,7 +125,7 @@ class Entry(Struct):
         return Sighting(self.key, state, cpus, self.submission.gpus, started, seconds)
 
     def job(self, seen: Sighting) -> Job:
-        figures = seen.cpus, seen.gpus, seen.started, seen.seconds
+        figures = seen.cpus, seen.gpus, seen.started, seen.seconds, self.submission.pool
         return Job(self.submission.role, self.id, seen.state, self.log, *figures)
 
 

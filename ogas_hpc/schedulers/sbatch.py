@@ -89,4 +89,5 @@ def _refused(submission: Submission, options: list[str], said: str, status: int)
     if _TOO_MANY.search(said):
         return Capped(cause, "wait for other jobs to end, or set cluster.single_allocation = true")
     fix = "correct that setting; `directives = { NAME = false }` removes any option"
-    return SchedulerError(cause, fix, key=f"cluster.{submission.role}")
+    own = submission.pool and f"fidelity.levels.{submission.pool}.resources"
+    return SchedulerError(cause, fix, key=own or f"cluster.{submission.role}")

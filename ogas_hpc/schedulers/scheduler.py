@@ -46,13 +46,16 @@ class Scheduler:
             return _LOCAL_INTERVAL
         return self._cluster.poll * (1 << min(self._failed_polls, 3))
 
-    def submit(self, role: Role, count: int = 1, after: str | None = None) -> list[str]:
+    def submit(
+        self, role: Role, count: int = 1, after: str | None = None, pool: str = ""
+    ) -> list[str]:
         """Fewer than `count` at a site's cap. `after` holds them until that job has started."""
+        new = partial(self._draft, role, pool=pool)
         if self._cluster.scheduler != "slurm":
-            return [self._start_locally(self._draft(role)) for _ in range(count)]
+            return [self._start_locally(new()) for _ in range(count)]
         if self._cluster.single_allocation:
-            return self._add_steps([self._draft(role) for _ in range(count)])
-        return self._sbatch.submit(partial(self._draft, role), count, after)
+            return self._add_steps([new() for _ in range(count)])
+        return self._sbatch.submit(new, count, after)
 
     def submit_standby(self, trainer_id: str) -> str | None:
         """A trainer that starts only if that one ends badly."""

@@ -65,7 +65,7 @@ class Scripts:
 
     def body(self, submission: Submission) -> str:
         """The shell lines that start the job's tasks."""
-        resources = self._cluster.resources(submission.role)
+        resources = self._resources(submission)
         python = resources.python or ("python3" if resources.container else environment.python())
         launcher = [*self._srun(submission, resources), *resources.container]
         modules, setup = resources.modules, resources.setup
@@ -80,6 +80,7 @@ class Scripts:
             "task.sh",
             standby_of=submission.standby_of,
             nodes=submission.nodes,
+            pool=submission.pool,
             folder=self._folder(),
             directory=self._directory,
             modules=modules,
@@ -87,6 +88,9 @@ class Scripts:
             is_step=submission.kind == "step",
             command=[*launcher, python, "-Pum", *module],
         )
+
+    def _resources(self, submission: Submission) -> Resources:
+        return steps.Group(submission.role, submission.pool).resources(self._campaign)
 
     def _folder(self) -> Path:
         """The campaign file's, where the user's relative paths start."""
@@ -96,7 +100,7 @@ class Scripts:
             return Path.cwd()
 
     def _directives(self, submission: Submission) -> Directives:
-        resources = self._cluster.resources(submission.role)
+        resources = self._resources(submission)
         gpus, memory = submission.gpus // submission.nodes, int(resources.memory or 0)
         if submission.is_allocation:
             *_, memory = steps.allocation_size(self._campaign, submission.nodes)

@@ -1,14 +1,34 @@
 """A single allocation: how large it must be, where its steps go, and what state they are in."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.cluster import Resources
+from ogas_hpc.config.levels import in_pool
 from ogas_hpc.domain import Role
 from ogas_hpc.schedulers.job import ENDED
 from ogas_hpc.schedulers.registry import Entry, Sighting
 
 Load = tuple[int, int]
 """Cores and GPUs on one node."""
+
+
+class Group(NamedTuple):
+    """Jobs that are all alike."""
+
+    role: Role
+    pool: str = ""
+
+    def resources(self, campaign: Campaign) -> Resources:
+        return in_pool(campaign, self.pool).cluster.resources(self.role)
+
+
+def first_groups(campaign: Campaign) -> dict[Group, int]:
+    """What a campaign starts with, in order. The solvers come last, to take what room is left."""
+    counts = {Group("trainer"): 1, Group("sampler"): int(campaign.sampler.adaptive)}
+    counts |= {Group("solvers", name): pool.tasks for name, pool in campaign.pools.items()}
+    return {group: count for group, count in counts.items() if count}
 
 
 def first_jobs(campaign: Campaign) -> dict[Role, int]:
@@ -36,10 +56,10 @@ def occupy(loads: list[Load], first: int, nodes: int, load: Load) -> None:
 def allocation_size(campaign: Campaign, nodes: int) -> tuple[int, int, int]:
     """The cores, GPUs and bytes that each node needs."""
     loads, memory = [(0, 0)] * nodes, [0] * nodes
-    for role, count in first_jobs(campaign).items():
-        asked = campaign.cluster.resources(role)
+    for group, count in first_groups(campaign).items():
+        asked = group.resources(campaign)
         for _ in range(count):
-            first = place(loads, role, asked.gpus)
+            first = place(loads, group.role, asked.gpus)
             occupy(loads, first, asked.job_nodes, (asked.task_cpus, asked.gpus))
             for node in range(first, first + asked.job_nodes):
                 memory[node] += asked.memory or 0

@@ -29,14 +29,14 @@ def fleet():
 
 @pytest.mark.parametrize("end", ["failed", "cancelled", "completed", "node_fail", "timeout"])
 def test_an_ended_task_is_replaced_whatever_slurm_calls_its_end(fleet, end):
-    assert fleet.review(solvers(a="running", b=end), 1) == Changes(submit={"solvers": 1})
+    assert fleet.review(solvers(a="running", b=end), 1) == Changes(submit={("solvers", ""): 1})
 
 
 def test_a_silent_task_is_cancelled_and_replaced_once(fleet):
     fleet.left("b", 10, warned=False)
     jobs = solvers(a="running", b="running")
     assert fleet.review(jobs, 11) == Changes()
-    assert fleet.review(jobs, 20) == Changes(cancel=["b"], submit={"solvers": 1})
+    assert fleet.review(jobs, 20) == Changes(cancel=["b"], submit={("solvers", ""): 1})
     assert fleet.review(jobs + solvers(c="pending"), 30) == Changes()
 
 
@@ -85,4 +85,4 @@ def test_the_last_simulations_keep_only_the_tasks_that_they_need(fleet):
     fleet.size_for(simulations=1)
     assert fleet.review(solvers(a="running", b="running"), 1) == Changes()
     assert fleet.review(solvers(a="running", b="completed"), 2) == Changes()
-    assert fleet.review(solvers(a="failed"), 3) == Changes(submit={"solvers": 1})
+    assert fleet.review(solvers(a="failed"), 3) == Changes(submit={("solvers", ""): 1})
