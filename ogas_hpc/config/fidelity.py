@@ -50,9 +50,6 @@ class FidelitySettings(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.levels:
-            if self.mix or self.method != "flag":
-                fix = "add [fidelity.levels.NAME] tables, from the cheapest to the finest"
-                raise refusal("there are no levels", fix)
             return self
         if not 2 <= len(self.levels) <= MOST_LEVELS:
             fix = f"list 2 to {MOST_LEVELS}, from the cheapest to the finest"
@@ -76,13 +73,14 @@ class FidelitySettings(Settings):
 
     def passed_over(self, step: int, steps: int) -> int:
         """A bit for each level that this step does not draw."""
-        if self.method != "pretrain":
+        if self.method != "pretrain" or not self.levels:
             return 0
         finest = 1 << len(self.levels) - 1
         return finest - 1 if self.finetunes(step, steps) else finest
 
     def finetunes(self, step: int, steps: int) -> bool:
-        return self.method == "pretrain" and step >= (1 - self.finetune) * steps
+        pretrains = self.method == "pretrain" and bool(self.levels)
+        return pretrains and step >= (1 - self.finetune) * steps
 
     def pools(self, shared: SolverResources) -> dict[str, SolverResources]:
         """The sets of workers. What a level does not say of its jobs, `[cluster.solvers]` does."""

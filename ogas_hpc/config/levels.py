@@ -54,7 +54,10 @@ def _clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]:
     no_solver = "this campaign only replays an archive"
     yield "budget.solver_time", timed and campaign.replay_only, no_solver, out
     yield "fidelity.mix", fidelity.mix and campaign.replay_only, no_solver, out
-    if not fidelity.levels:
+    if not fidelity.levels:  # An archive may yet bring some.
+        asks = fidelity.mix or (fidelity.method != "flag" and not campaign.replay_only)
+        fix = "add [fidelity.levels.NAME] tables, from the cheapest to the finest"
+        yield "fidelity", asks, "there are no levels", fix
         return
     yield f"space.{LEVEL}", LEVEL in campaign.space, "that is the level's name", "rename it"
     cause = "the few accurate runs must be replayed"

@@ -24,11 +24,11 @@ def with_level(problem: Problem) -> Problem:
     )
 
 
-def placed(problem: Problem, unit: Array, level: int = -1) -> Array:
-    """A point's coordinates, followed by a level's."""
+def placed(problem: Problem, units: Array, level: int = -1) -> Array:
+    """One row of a point's coordinates, or several, followed by a level's."""
     if not (count := len(problem.levels)):
-        return unit
-    return np.append(unit, (level % count + 0.5) / count)
+        return units
+    return np.append(units, np.full((*units.shape[:-1], 1), (level % count + 0.5) / count), -1)
 
 
 def level_of(problem: Problem, units: Array) -> Array:

@@ -12,7 +12,7 @@ _GROWTH = 1.25
 
 
 def learner_for(campaign: Campaign, problem: Problem, device: torch.device) -> Learner:
-    kind = Kriger if campaign.fidelity.method == "cokriging" else Learner
+    kind = Kriger if problem.levels and campaign.fidelity.method == "cokriging" else Learner
     return kind(campaign, problem, device)
 
 
