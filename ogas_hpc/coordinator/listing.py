@@ -88,7 +88,7 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
     if "simulations" not in campaign.budget.model_fields_set:
         settings["budget.simulations"] = len(rows)
     simulations = settings.get("budget.simulations", campaign.budget.simulations)
-    size = 4 * math.prod(archive.tiles.shape) * sum(archive.lengths[row] for row in rows)
+    size = sum(map(archive.size, rows))
     if not campaign.buffer.slack and simulations <= len(rows) and 2 * size < campaign.buffer.size:
         settings["buffer.slack"] = simulations  # It all fits, so the first step may see it all.
     lists = {TRAINING: Listed(units, rows, endless=True), VALIDATION: held}
