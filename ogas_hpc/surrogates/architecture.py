@@ -52,24 +52,30 @@ class Architecture(Struct, frozen=True):
     reads_mesh: bool = True
     measure: str = "volume"
     """What errors on a mesh average over."""
+    fidelity: str = "flag"
+    """How it learns from several levels."""
     laws: dict[str, Any] = {}
     """`[physics]` and `[quantities]`."""
 
     @classmethod
     def suiting(cls, campaign: Campaign, problem: Problem) -> "Architecture":
         check_physics(campaign, problem)
-        settings, physics, laws = campaign.surrogate, campaign.physics, Laws.declared(campaign)
+        settings, physics = campaign.surrogate, campaign.physics
+        on_meshes = "equivariant" if physics.euclidean else "transolver"
+        architecture = structs.replace(
+            cls.of(settings, usual=on_meshes if problem.mesh else "unet"),
+            laws=Laws.declared(campaign),
+            fidelity=campaign.fidelity.method,
+        )
         if problem.mesh is None:
-            return structs.replace(cls.of(settings), laws=laws)
+            return architecture
         told_all = len(problem.conditioning) == len(problem.space.parameters)
-        implied = told_all and problem.kind == "steady" and not campaign.data.replay
-        architecture = cls.of(settings, usual="equivariant" if physics.euclidean else "transolver")
+        implied = told_all and not campaign.data.replay
         reads_mesh = not implied if settings.reads_mesh is None else settings.reads_mesh
         return structs.replace(
             architecture,
             features=_chosen(settings.features, problem.mesh.features),
             reads_mesh=reads_mesh or problem.kind != "steady" or bool(physics.symmetry),
-            laws=laws,
             measure=campaign.mesh.measure,
         )
 

@@ -15,6 +15,7 @@ from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud, Placement
 from ogas_hpc.surrogates.layers import coordinates
 from ogas_hpc.surrogates.layout import Layout
+from ogas_hpc.surrogates.levels import levelled
 from ogas_hpc.surrogates.meshes import OnMesh
 from ogas_hpc.surrogates.normalisation import Normalisation
 from ogas_hpc.surrogates.points.network import Across, alone
@@ -32,7 +33,11 @@ class Ensemble(nn.Module):
         self.constraints = Constraints.of(problem, physics)
         self.steady, self.measure = problem.kind == "steady", architecture.measure
         self.members = nn.ModuleList(
-            smoothed(architecture.build(layout), problem, physics)
+            smoothed(
+                levelled(architecture.build, layout, architecture.fidelity, len(problem.levels)),
+                problem,
+                physics,
+            )
             for _ in range(architecture.members)
         )
         self.normalisation = Normalisation((layout.outputs, *layout.grid))

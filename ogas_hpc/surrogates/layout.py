@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogas_hpc.domain import Problem
+from ogas_hpc.domain.levels import conditions_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Layout:
         return cls(
             inputs=dimensions + features + (0 if steady else channels),
             outputs=channels,
-            conditions=problem.space.features(anywhere, problem.conditioning).shape[1],
+            conditions=conditions_of(problem, anywhere).shape[1],
             grid=tuple(grid),
             periodic=problem.periodic,
             dimensions=dimensions,

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ogas_hpc.domain import Array, CampaignError, Geometry, Problem, State
+from ogas_hpc.domain.levels import conditions_of
 from ogas_hpc.physics import Laws, Quantities
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud
@@ -104,7 +105,7 @@ class Surrogate:
         return [Cloud.of(mesh, self.device) for mesh in meshes]
 
     def conditions(self, units: Array) -> Array:
-        return self.problem.space.features(units, self.problem.conditioning)
+        return conditions_of(self.problem, units)
 
     def state(self) -> State:
         return {

@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import Array, Batch, CampaignError, Problem, Scores, State
+from ogas_hpc.domain.levels import level_of
 from ogas_hpc.surrogates import Layout, Surrogate
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud
@@ -211,6 +212,10 @@ class Learner:
             windows[:count] = batch.windows  # Free, if it was gathered in `staging`.
             conditions[:count] = self.surrogate.conditions(batch.units)
             targets[:count] = batch.lengths - (not self._ensemble.steady)
+            if self._campaign.fidelity.finetunes(self.step, self._campaign.budget.steps):
+                # A buffer may have to serve cheap runs, to make room or for want of others.
+                problem = self.surrogate.problem
+                targets[:count] *= level_of(problem, batch.units) == len(problem.levels) - 1
         windows[count:], conditions[count:], targets[count:] = self._blank, 0.5, 0
         if batch is not None and batch.drawn and (on_mesh := self._ensemble.on_mesh):
             for room, part in zip(mesh, on_mesh.placement.arrays(batch.drawn), strict=True):
