@@ -12,7 +12,7 @@ _SPARE = 128
 def check_capacity(campaign: Campaign) -> None:
     """Run on a trainer's node, since a login node has other limits. Soft ones get raised."""
     cluster = campaign.cluster
-    workers, trainer = cluster.solvers.workers, cluster.trainer
+    workers, trainer = campaign.workers, cluster.trainer
     senders = -(-workers // trainer.nodes)
     links = workers + trainer.nodes * (2 + trainer.local_ranks)
     # A sender has a thread and two sockets in a buffer service, and a third for its MPI gateway.

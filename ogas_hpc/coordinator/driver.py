@@ -122,7 +122,7 @@ class Coordinator:
     def _welcome(self, peer: Peer, hello: m.Hello) -> None:
         if hello.kind == "worker":
             self._watch.fleet.joined(hello.job)
-            self._dispatcher.join(peer)
+            self._dispatcher.join(peer, hello.pool)
         elif hello.kind == "sampler":
             self._watch.fleet.joined(hello.job)
             self._steering.join(peer, self.crew.progress.step)
@@ -140,13 +140,13 @@ class Coordinator:
             case m.Finished() | m.Failed() | m.Lost():
                 self._dispatcher.settle(peer, report, now)
                 if not isinstance(report, m.Lost):
-                    self._watch.fleet.progressed("solvers")
+                    self._watch.fleet.progressed("solvers", hello.pool)
             case m.FrameShape():
                 peer.send(self._journal.agree(report))
             case m.Progress():
                 self.crew.progress = report
-            case m.Scored():
-                self._steering.send(report)
+            case m.Scored(scores):
+                self._agenda.scored(scores)
             case m.Evaluated(evaluation, scorecard):
                 self._bulletin.evaluated(evaluation, scorecard)
             case m.Rendezvous(address):
@@ -183,7 +183,7 @@ class Coordinator:
     def _fault(self, hello: m.Hello, cause: str, permanent: bool) -> None:
         if hello.kind == "worker" and not self._agenda.training.done:
             self._unusable.add(hello.job)  # More than a bad node or two is a bad solver.
-            permanent = len(self._unusable) >= min(self._campaign.cluster.solvers.tasks, 3)
+            permanent = len(self._unusable) >= min(self._campaign.pools[hello.pool].tasks, 3)
         if permanent:
             raise RoleFailed(cause, self._watch.log_of(hello.job))
         if hello.kind not in _REPLACEABLE:
@@ -216,7 +216,8 @@ class Coordinator:
             self._dispatcher.hand_out(now)
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
             self._director.complete_held_out(self._steering.sampler)
-            self._watch.fleet.size_for(self._agenda.outstanding)
+            for pool, simulations in self._agenda.demand.items():
+                self._watch.fleet.size_for(simulations, pool)
             self._watch.tick(now)
             if self._director.is_finished(self._bulletin.evaluation):
                 self._stop(Ending("finished"))

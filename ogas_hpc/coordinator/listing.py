@@ -20,6 +20,7 @@ from ogas_hpc.domain import (
     Problem,
     Space,
 )
+from ogas_hpc.domain.levels import LEVEL, level_of, placed, with_level
 from ogas_hpc.store.archive import Archive, find_archive, is_archive
 from ogas_hpc.store.directory import VALIDATION
 from ogas_hpc.store.lists import Listed
@@ -46,11 +47,12 @@ def _before_solver(
     campaign: Campaign, archive: Archive | None
 ) -> tuple[Campaign, dict[str, Listed]]:
     problem = solvers.describe(campaign)
-    units, rows = np.empty((0, problem.space.dimensions)), np.empty(0, np.int64)
+    units, rows = np.empty((0, with_level(problem).space.dimensions)), np.empty(0, np.int64)
     if archive:
         units, rows = _usable(archive, problem, campaign.seed)
     if campaign.data.design:
-        units = np.concatenate([units, read_design(Path(campaign.data.design), problem.space)])
+        design = read_design(Path(campaign.data.design), problem.space)
+        units = np.concatenate([units, placed(problem, design)])
     budget = campaign.budget.simulations
     if "simulations" not in campaign.budget.model_fields_set:
         campaign = _with(campaign, {"budget.simulations": max(len(rows) + budget, len(units))})
@@ -78,9 +80,11 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
         most = len(spare[1])
         held = Listed(spare[0][:asked], spare[1][:asked], VALIDATION)
     else:
-        most, share = len(rows) - 1, math.ceil(_HELD_OUT_SHARE * len(rows))
+        finest = level_of(problem, units) >= len(problem.levels) - 1
+        most, share = int(finest.sum()) - 1, math.ceil(_HELD_OUT_SHARE * finest.sum())
         count = min(most, share, validation.simulations) if asked is None else asked
-        held, units, rows = Listed(units[:count], rows[:count]), units[count:], rows[count:]
+        out = finest & (finest.cumsum() <= count)
+        held, units, rows = Listed(units[out], rows[out]), units[~out], rows[~out]
     if (asked or 0) > most:
         cause = f"the archive has at most {most} simulations to hold out"
         raise CampaignError(cause, "lower it, or leave it out", key="validation.simulations")
@@ -105,6 +109,13 @@ def _adopting(campaign: Campaign, problem: Problem) -> Campaign:
     given = campaign.problem.model_fields_set
     settings: Table = {f"problem.{key}": value for key, value in known.items() if key not in given}
     space = {name: _settings(kind) for name, kind in problem.space.parameters.items()}
+    if problem.levels or campaign.fidelity.levels:
+        space.pop(LEVEL, None)
+        settings["fidelity.levels"] = (
+            {} if campaign.fidelity.levels else {name: {} for name in problem.levels}
+        )
+        if told := settings.get("problem.conditioning"):
+            settings["problem.conditioning"] = [name for name in told if name != LEVEL]
     _check_names(campaign.space.keys() - space.keys(), problem)
     space |= {name: own.model_dump() for name, own in campaign.space.items()}
     return _with(campaign, settings | {"space": space})
@@ -126,7 +137,8 @@ def _with(campaign: Campaign, settings: Table) -> Campaign:
 
 def _usable(archive: Archive, problem: Problem, seed: int | None) -> tuple[Array, Array]:
     """The units and the rows of the archive's simulations in this space, shuffled by `seed`."""
-    theirs = archive.problem
+    theirs, ours = archive.problem, problem
+    problem = with_level(ours) if LEVEL in theirs.space.parameters else ours
     _check_names(problem.space.parameters.keys() ^ theirs.space.parameters.keys(), theirs)
     renamed = problem.fields and theirs.fields and set(problem.fields) != set(theirs.fields)
     if renamed or theirs.kind != problem.kind or problem.shape not in (None, theirs.shape):
@@ -142,7 +154,8 @@ def _usable(archive: Archive, problem: Problem, seed: int | None) -> tuple[Array
     if not inside:
         cause = f"none of the {len(archive)} simulations in {archive.path} lies in this space"
         raise CampaignError(cause, "widen the ranges in [space], or name another archive")
-    return np.stack(list(inside.values())), np.array(list(inside), np.int64)
+    found = np.stack(list(inside.values()))
+    return placed(ours, found) if problem is ours else found, np.array(list(inside), np.int64)
 
 
 def _unit(space: Space, point: dict[str, Any]) -> Array | None:

@@ -17,7 +17,7 @@ _BREAKS_FORGOTTEN_AFTER = 3600
 class TransportChoice:
     def __init__(self, campaign: Campaign, journal: Journal) -> None:
         self._cluster, self._journal = campaign.cluster, journal
-        attempts_at_once = campaign.cluster.solvers.workers * campaign.problem.batch
+        attempts_at_once = campaign.in_flight
         self._losses_allowed = (campaign.cluster.max_restarts + 1) * attempts_at_once
         self._losses = self._breaks = 0
         self._last_break = -math.inf

@@ -11,7 +11,7 @@ from ogas_hpc.domain.messages import Fault, Hello
 from ogas_hpc.processes import lift_limits
 from ogas_hpc.roles.contact import requeue_if_warned, serve_coordinators
 from ogas_hpc.roles.notices import Notices
-from ogas_hpc.schedulers import current_task
+from ogas_hpc.schedulers import current_pool, current_task
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.transport import Link
 
@@ -22,7 +22,7 @@ _WORKERS_IN_USUAL_LIMITS = 64
 
 
 def run(directory: CampaignDirectory, notices: Notices) -> int:
-    resources = directory.campaign.cluster.solvers
+    resources = directory.campaign.pools[current_pool()]
     count = resources.task_cpus // resources.cpus
     if count > _WORKERS_IN_USUAL_LIMITS:
         lift_limits()
@@ -43,13 +43,13 @@ def _work(directory: CampaignDirectory, notices: Notices, slot: int) -> int:
         return None
 
     with closing(worker):
-        hello = Hello("worker", current_task().id, slot)
+        hello = Hello("worker", current_task().id, slot, current_pool())
         return serve_coordinators(directory, hello, notices, serve)
 
 
 def worker_share(directory: CampaignDirectory, slot: int) -> tuple[set[int], dict[str, str]]:
     """One worker's cores, and the variables that keep its solver to them and to its GPUs."""
-    resources = directory.campaign.cluster.solvers
+    resources = directory.campaign.pools[current_pool()]
     count, cpus = resources.task_cpus // resources.cpus, resources.cpus
     cores = sorted(os.sched_getaffinity(os.getpid()))
     environment = {name: str(cpus) for name in _THREADS if name not in os.environ}
