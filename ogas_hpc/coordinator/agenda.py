@@ -23,7 +23,7 @@ from ogas_hpc.domain import (
 )
 from ogas_hpc.domain.levels import level_of
 from ogas_hpc.domain.messages import Drop, Outcome, Progress
-from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.lists import REPLAYED, Listed, read_lists
 from ogas_hpc.store.simulations import SimulationLog, read_log
 
@@ -63,10 +63,8 @@ class Agenda:
         }
         self.quota = self._quota(listed, saved, step)
         self._last_failure: SimulationRecord
-        validation = self.held_out.get(VALIDATION)
-        self.archivist = (
-            Archivist(directory, problem, validation) if campaign.data.archive else None
-        )
+        kept = self.held_out.get(VALIDATION), self.held_out.get(CALIBRATION)
+        self.archivist = Archivist(directory, problem, *kept) if campaign.data.archive else None
 
     @property
     def ledgers(self) -> list[Ledger]:
