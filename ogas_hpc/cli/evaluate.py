@@ -7,6 +7,7 @@ import msgspec
 import typer
 
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
+from ogas_hpc.cli.uncertainty import print_uncertainty
 from ogas_hpc.config import relocate
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space, State
@@ -50,12 +51,14 @@ def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
 
     from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
     from ogas_hpc.training.evaluation import evaluate
+    from ogas_hpc.training.reliability import reliability
 
     model = directory.campaign.surrogate.model
     surrogate = load(directory.path, model=model if is_reference(model) else None)
     _check_fit(surrogate.problem, folder, next(held_out.trajectories(count)).frames.shape[1:])
     evaluation = evaluate(surrogate, held_out.trajectories(count), rollout=True)
-    return msgspec.structs.replace(evaluation, failed=len(failed))
+    uncertainty = reliability(surrogate, held_out.trajectories(count))
+    return msgspec.structs.replace(evaluation, failed=len(failed), uncertainty=uncertainty)
 
 
 def _check_fit(problem: Problem, folder: Path, shape: Shape) -> None:
@@ -108,6 +111,8 @@ def _print(evaluation: Evaluation) -> None:
             for name, each in evaluation.quantities.items()
         ]
         print_columns([("", "mean", "p99", "max", "RMSE, absolute"), *named], indent="  ")
+    if evaluation.uncertainty:
+        print_uncertainty(evaluation.uncertainty)
     if errors := evaluation.rollout:
         lengths = sorted({*(n for n in (1, 2, 5, 10, 20, 50) if n < len(errors)), len(errors)})
         print("Mean error of a rollout")

@@ -135,7 +135,8 @@ class Campaign(Settings):
         """An archive has none, unless some of its rows were set aside at submission."""
         if self.replay_only:
             return self.calibration.simulations or 0
-        return self.calibration.count(self.budget.simulations)
+        dear = self.fidelity.levels or self.budget.solver_time  # Then their number says little.
+        return self.calibration.count(0 if dear else self.budget.simulations)
 
     @property
     def window(self) -> int:

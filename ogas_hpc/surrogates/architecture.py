@@ -52,6 +52,8 @@ class Architecture(Struct, frozen=True):
     reads_mesh: bool = True
     measure: str = "volume"
     """What errors on a mesh average over."""
+    dropout: float = 0.0
+    scatter: bool = False
     fidelity: str = "flag"
     """How it learns from several levels."""
     laws: dict[str, Any] = {}
@@ -85,7 +87,9 @@ class Architecture(Struct, frozen=True):
         sizes = SIZES.get((model, settings.size), {})
         if sizes and settings.width:
             sizes = sizes | {"width": settings.width}
-        return cls(model, settings.members, sizes)
+        return cls(
+            model, settings.members, sizes, dropout=settings.dropout, scatter=settings.scatter
+        )
 
     def build(self, layout: Layout) -> nn.Module:
         """Make one member. On meshes it is a `PointNetwork`."""

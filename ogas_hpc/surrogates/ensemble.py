@@ -19,6 +19,7 @@ from ogas_hpc.surrogates.levels import levelled
 from ogas_hpc.surrogates.meshes import OnMesh
 from ogas_hpc.surrogates.normalisation import Normalisation
 from ogas_hpc.surrogates.points.network import Across, alone
+from ogas_hpc.uncertainty import dropout, scatter
 
 
 class Ensemble(nn.Module):
@@ -32,14 +33,16 @@ class Ensemble(nn.Module):
         layout = replace(layout, vector_inputs=inputs, vector_outputs=outputs)
         self.constraints = Constraints.of(problem, physics)
         self.steady, self.measure = problem.kind == "steady", architecture.measure
+        levels = architecture.fidelity, len(problem.levels)
         self.members = nn.ModuleList(
-            smoothed(
-                levelled(architecture.build, layout, architecture.fidelity, len(problem.levels)),
-                problem,
-                physics,
-            )
+            smoothed(levelled(architecture.build, layout, *levels), problem, physics)
             for _ in range(architecture.members)
         )
+        self.passes = dropout.PASSES if architecture.dropout else 1
+        for member in self.members if architecture.dropout else ():
+            dropout.switch_on(member, architecture.dropout)
+        scalars = replace(layout, vector_outputs=())
+        self.scatter = architecture.build(scalars) if architecture.scatter else None
         self.normalisation = Normalisation((layout.outputs, *layout.grid))
         self.on_mesh: OnMesh | None = None
         if problem.mesh:
@@ -49,12 +52,27 @@ class Ensemble(nn.Module):
             places = coordinates(layout.grid, layout.periodic)
             self.register_buffer("coordinates", places, persistent=False)
 
+    @property
+    def size(self) -> int:
+        """Predictions that make up a mean: each member gives one for each dropout pass."""
+        return len(self.members) * self.passes
+
+    @property
+    def deviates(self) -> bool:
+        """Whether it predicts a spread or a scatter."""
+        return self.size > 1 or self.scatter is not None
+
+    def networks(self) -> nn.ModuleList:
+        return nn.ModuleList([*self.members, *([] if self.scatter is None else [self.scatter])])
+
     def forward(self, states: Tensor, conditions: Tensor, cloud: Cloud | None = None) -> Tensor:
         """Step each member's own states, (members, batch, *shape). Steady members ignore them."""
         if not self.steady:
             # With no gradient through it, a still channel stays exactly still while the data do.
             states = torch.where(self.normalisation.still, states.detach(), states)
-        pairs = zip(self.members, states, strict=True)
+        pairs = zip(
+            dropout.in_turn(self.members, len(states) // len(self.members)), states, strict=True
+        )
         outputs = [self._run(member, state, conditions, cloud) for member, state in pairs]
         stacked = torch.stack(outputs).float()
         after = stacked if self.steady else states.addcmul(self.normalisation.increment, stacked)
@@ -66,12 +84,18 @@ class Ensemble(nn.Module):
         self, start: Tensor, conditions: Tensor, steps: int, clouds: Sequence[Cloud] = ()
     ) -> Iterator[Tensor]:
         """`clouds` are the mesh before each step. The last one stays."""
-        states = start.expand(len(self.members), *start.shape)
+        states = start.expand(self.size, *start.shape)
         for time in range(steps):
             states = self(
                 states, conditions, clouds[min(time, len(clouds) - 1)] if clouds else None
             )
             yield states
+
+    def scatter_of(self, state: Tensor, conditions: Tensor, cloud: Cloud | None = None) -> Tensor:
+        """The standardised deviation of the data, one step from `state`."""
+        assert self.scatter is not None
+        output = self._run(self.scatter, state, conditions, cloud)
+        return scatter.deviation(output, self.normalisation.increment)
 
     def shares(self, cloud: Cloud | None, across: Across = alone) -> Tensor | None:
         """The weights of an error's average. A grid's cells count alike."""

@@ -10,6 +10,7 @@ from torch.nn import functional
 from ogas_hpc.surrogates.layers import Film, Grid
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.networks import Block, Chain, Network
+from ogas_hpc.uncertainty.dropout import Dropout
 
 
 def fno(layout: Layout, width: int, modes: Sequence[int], blocks: int, patch: int) -> Network:
@@ -30,7 +31,7 @@ class SpectralBlock(Block):
         # A complex matrix for each mode, as (mode, input, real and imaginary outputs).
         self.spectral = nn.Parameter(torch.randn(transform.modes, width, 2 * width) / width)
         self.local = nn.Linear(width, width)
-        self.mix = nn.Linear(width, width)
+        self.drop, self.mix = Dropout(width), nn.Linear(width, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         features = self.film(x, context)
@@ -39,7 +40,7 @@ class SpectralBlock(Block):
         real_real, real_imaginary, imaginary_real, imaginary_imaginary = products.unbind(2)
         mixed = [real_real - imaginary_imaginary, real_imaginary + imaginary_real]
         waves = self.transform.inverse(torch.stack(mixed, dim=2).transpose(0, 1))
-        change: Tensor = self.mix(functional.gelu(waves + self.local(features)))
+        change: Tensor = self.mix(self.drop(functional.gelu(waves + self.local(features))))
         return x + change
 
 

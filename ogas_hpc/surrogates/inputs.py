@@ -29,6 +29,8 @@ class Request:
     shape: Shape
     """Of one predicted frame. On a mesh, it has the last of the cloud's points."""
     batched: bool
+    points: Sequence[Mapping[str, Any]] = ()
+    """As the user gave them."""
 
 
 def checked_request(
@@ -42,7 +44,8 @@ def checked_request(
     many = isinstance(point, list | tuple)
     if many and not point:
         raise CampaignError("the list of points is empty", "give at least one point")
-    units = np.array([checked_unit(problem, each) for each in (point if many else [point])])
+    given: Any = point if many else [point]
+    units = np.array([checked_unit(problem, each) for each in given])
     cloud, points = checked_mesh(problem, on_mesh, state, mesh)
     shape = problem.shape if cloud is None else (*problem.shape, points)
     states = _checked_states(problem, shape, state)
@@ -57,7 +60,7 @@ def checked_request(
     count = max(counts, default=1)
     units = np.broadcast_to(units, (count, units.shape[-1]))
     states = None if states is None else np.broadcast_to(states, (count, *shape))
-    return Request(units, states, [] if cloud is None else [cloud], shape, bool(counts))
+    return Request(units, states, [] if cloud is None else [cloud], shape, bool(counts), given)
 
 
 def checked_unit(problem: Problem, point: object) -> Array:

@@ -11,6 +11,7 @@ from ogas_hpc.surrogates.layers import Convolution, Film, Grid
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.networks import Block, Chain, Level, Network
 from ogas_hpc.surrogates.patches import fold, unfold
+from ogas_hpc.uncertainty.dropout import Dropout
 
 
 def scot(
@@ -98,12 +99,13 @@ class SwinBlock(Block):
         self.bias = _perceptron(len(layout.grid), 64, heads)
         self.merge = nn.Linear(width, width)
         self.perceptron = _perceptron(width, 4 * width, width)
+        self.drop = Dropout(width)
         self.first_norm, self.second_norm = Norm(layout, width), Norm(layout, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         attended = self.windows.inverse(self._attend(self.windows(x)))
         x = x + self.first_norm.forward(attended, context)
-        return x + self.second_norm.forward(self.perceptron(x), context)
+        return x + self.second_norm.forward(self.perceptron(self.drop(x)), context)
 
     def _attend(self, x: Tensor) -> Tensor:
         """Cosine attention, with a bias that is a learned function of the offset."""

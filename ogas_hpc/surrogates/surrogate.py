@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Unpack
 
@@ -15,19 +15,29 @@ from ogas_hpc.domain import Array, CampaignError, Geometry, Problem, State
 from ogas_hpc.domain.levels import conditions_of
 from ogas_hpc.physics import Laws, Quantities
 from ogas_hpc.surrogates.architecture import Architecture
+from ogas_hpc.surrogates.bands import Bander, Wish
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.inputs import Points, Request, States, checked_request
 from ogas_hpc.surrogates.integrals import integrals, require_weights
 from ogas_hpc.surrogates.mesh_inputs import MeshArguments
 from ogas_hpc.surrogates.normalisation import mean_square
+from ogas_hpc.uncertainty.calibration import FIELD, Calibration
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     mean: Array
     spread: Array | None
-    """The standard deviation between members. None if there is only one."""
+    """The standard deviation between members and dropout passes. None if there is only one."""
+    scatter: Array | None = None
+    """The standard deviation of the solver's own noise in one step, with `surrogate.scatter`."""
+    lower: Array | None = None
+    upper: Array | None = None
+    guaranteed: Array | bool | None = None
+    """With a `level`: whether each prediction is like those that were calibrated on."""
+    caveat: str = ""
+    """Why one is not, or why the band is infinite."""
     integrate: Callable[[Array], dict[str, Array]] = field(
         default=lambda _: {}, repr=False, kw_only=True
     )
@@ -47,25 +57,62 @@ class Surrogate:
         self.laws = Laws.model_validate(architecture.laws)
         self.quantities = Quantities(problem, self.laws)
         self.step = 0
+        self._calibration: Calibration | None = None
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """None until training has ended, and again once it goes on."""
+        kept = self._calibration
+        return kept if kept and kept.step == self.step else None
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | None) -> None:
+        self._calibration = calibration
 
     def predict(
-        self, point: Points, state: States | None = None, **mesh: Unpack[MeshArguments]
+        self,
+        point: Points,
+        state: States | None = None,
+        *,
+        level: float | None = None,
+        band: str = FIELD,
+        width: str | None = None,
+        **mesh: Unpack[MeshArguments],
     ) -> Prediction:
         """The frame after `state`, or a steady problem's field.
 
         A list of points, an array of states, or both, give a batch, on one mesh if any.
+        With a `level`, `lower` and `upper` hold the whole field at that rate. `band` may instead
+        be "pointwise" or a quantity's name, and `width` "constant" or "scaled".
         """
-        return self._forecast(self._request(point, state, mesh), 1, time=0)
+        return self.answer(self._request(point, state, mesh), Wish(level, band, width))
 
     def rollout(
-        self, point: Points, state: States, steps: int, **mesh: Unpack[MeshArguments]
+        self,
+        point: Points,
+        state: States,
+        steps: int,
+        *,
+        level: float | None = None,
+        width: str | None = None,
+        **mesh: Unpack[MeshArguments],
     ) -> Prediction:
-        """The `steps` frames after `state`, as ([batch,] time, channels, *grid)."""
+        """The `steps` frames after `state`, as ([batch,] time, channels, *grid).
+
+        With a `level`, `lower` and `upper` hold all of them at that rate.
+        """
         if self.ensemble.steady:
             raise CampaignError("a steady problem has no time to roll out", "use predict(point)")
         if not isinstance(steps, int | np.integer) or steps < 1:
             raise CampaignError(f"steps is {steps!r}", "give a whole number, 1 or more")
-        return self._forecast(self._request(point, state, mesh), steps, time=slice(None))
+        return self.answer(self._request(point, state, mesh), Wish(level, FIELD, width, steps))
+
+    def answer(self, request: Request, wish: Wish) -> Prediction:
+        bander = None if wish.is_plain() else Bander(self, wish)
+        prediction = self._forecast(request, wish.steps or 1, slice(None) if wish.steps else 0)
+        if self.ensemble.scatter is not None and not wish.steps:
+            prediction = replace(prediction, scatter=self._scatter(request))
+        return bander(prediction, request) if bander else prediction
 
     def disagreement(self, units: Array, states: Array | None, steps: int) -> Array:
         """Each point's variance between members, standardised, averaged over a rollout."""
@@ -112,6 +159,7 @@ class Surrogate:
             "problem": msgspec.json.encode(self.problem).decode(),
             "architecture": msgspec.json.encode(self.architecture).decode(),
             "step": self.step,
+            "calibration": self.calibration and self.calibration.state(),
             "weights": {name: copied(value) for name, value in self.ensemble.state_dict().items()},
         }
 
@@ -125,7 +173,8 @@ class Surrogate:
                 "use the model as it was when the campaign ran",
                 key="surrogate.model",
             ) from error
-        self.step = state["step"]
+        self.step, saved = state["step"], state.get("calibration")
+        self.calibration = Calibration(**saved) if saved else None
 
     def _request(self, point: Points, state: States | None, mesh: MeshArguments) -> Request:
         request = checked_request(self.problem, self.ensemble.on_mesh, point, state, mesh)
@@ -139,10 +188,22 @@ class Surrogate:
             return mean.expand(rows.stop - rows.start, *mean.shape)
         return torch.from_numpy(np.array(states[rows], np.float32)).to(self.device)
 
+    @torch.no_grad()
+    def _scatter(self, request: Request) -> Array:
+        normalisation, size = self.ensemble.normalisation, self.rows_at_once(request.shape[1:])
+        conditions = torch.from_numpy(self.conditions(request.units)).to(self.device)
+        scatter = np.empty((len(conditions), *request.shape), np.float32)
+        for first in range(0, len(conditions), size):
+            rows = slice(first, min(first + size, len(conditions)))
+            start = normalisation(self._start(request.states, rows))
+            found = self.ensemble.scatter_of(start, conditions[rows], *request.clouds)
+            scatter[rows] = copied(normalisation.scale * found[..., -request.shape[-1] :])
+        return scatter if request.batched else scatter[0]
+
     def _forecast(self, request: Request, steps: int, time: int | slice) -> Prediction:
         units, states, clouds = request.units, request.states, request.clouds
         mean = np.empty((len(units), steps, *request.shape), np.float32)
-        spread = np.empty_like(mean) if self.architecture.members > 1 else None
+        spread = np.empty_like(mean) if self.ensemble.size > 1 else None
         for rows, at, members in self.forecast(units, states, steps, clouds):
             members = members[..., -request.shape[-1] :]
             if spread is None:

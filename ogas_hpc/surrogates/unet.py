@@ -8,6 +8,7 @@ from torch.nn import functional
 from ogas_hpc.surrogates.layers import Convolution, Film, Grid
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.networks import Block, Chain, Level, Network
+from ogas_hpc.uncertainty.dropout import Dropout
 
 
 def unet(
@@ -31,8 +32,8 @@ class GatedBlock(Block):
         super().__init__()
         self.film = Film(layout.conditions, width)
         self.spread = Convolution(width, 2 * width, len(layout.grid), layout.periodic)
-        self.mix = nn.Linear(width, width)
+        self.drop, self.mix = Dropout(width), nn.Linear(width, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        change: Tensor = self.mix(functional.glu(self.spread(self.film(x, context))))
+        change: Tensor = self.mix(self.drop(functional.glu(self.spread(self.film(x, context)))))
         return x + change

@@ -60,7 +60,7 @@ class Learner:
         torch.manual_seed(campaign.seed)
         self.surrogate = Surrogate(problem, Architecture.suiting(campaign, problem), device)
         self._ensemble = self.surrogate.ensemble
-        self._optimiser = Optimiser(self._ensemble.members, settings)
+        self._optimiser = Optimiser(self._ensemble.networks(), settings)
         self._users_model = is_reference(campaign.surrogate.model)
 
         self.group = group = Group.of(campaign, problem)
@@ -87,9 +87,12 @@ class Learner:
         self._signal = QuantitySignal.of(self._objective, self.surrogate)
         self._update: Callable[[], None] = self._optimiser.step
         if settings.compile:
-            for member in self._ensemble.members:
+            for member in self._ensemble.networks():
                 acceleration.compile_for_training(member)
         small = campaign.surrogate.size == "laptop" and not self._users_model and ranks() == 1
+        small &= not (
+            campaign.surrogate.dropout and settings.recompute
+        )  # It rewinds the generator.
         graphs = small if settings.cuda_graphs is None else settings.cuda_graphs
         if graphs and device.type == "cuda":
             acceleration.record_passes(self._objective, self._pieces[0])
@@ -131,7 +134,8 @@ class Learner:
     def train(self, batch: Batch | None) -> None:
         """Take one step. Collective; a rank that passes None adds nothing to it."""
         usable = self._load(batch)
-        if self._users_model:  # Dropout then needs no saved state, and differs between ranks.
+        if self._users_model or self._campaign.surrogate.dropout:
+            # Dropout then needs no saved state, and differs between ranks.
             seeds = np.random.SeedSequence([self._campaign.seed, self.step, self.group.index])
             torch.manual_seed(seeds.generate_state(1)[0])
         optimiser = self._optimiser

@@ -11,13 +11,14 @@ from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.normalisation import mean_square, relative_error
 from ogas_hpc.surrogates.points.network import Across, alone
 from ogas_hpc.training.own_loss import OwnLoss
+from ogas_hpc.uncertainty import scatter
 
 
 class Objective(nn.Module):
     def __init__(self, ensemble: Ensemble, campaign: Campaign) -> None:
         super().__init__()
         self.ensemble, self.settings = ensemble, campaign.training
-        self.random = is_reference(campaign.surrogate.model)
+        self.random = is_reference(campaign.surrogate.model) or bool(campaign.surrogate.dropout)
         self.across: Across = alone
         self.signal = campaign.sampler.signal
         self.by_quantity = self.signal in campaign.quantities
@@ -45,6 +46,9 @@ class Objective(nn.Module):
                 loss = mean_square(states - target, axes, shares)
             if self.own_loss:
                 loss = self.own_loss(states, target, previous, conditions, shares, real)
+            if self.ensemble.scatter is not None and not time:
+                noise = self.ensemble.scatter_of(previous[0], conditions, cloud)
+                loss = loss + scatter.loss(noise, states, target, shares)
             if self.signal == "uncertainty":
                 errors = mean_square(states - states.mean(0), axes, shares)
             losses = losses + torch.where(real, loss.mean(0), 0)
