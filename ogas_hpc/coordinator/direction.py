@@ -5,9 +5,10 @@ from msgspec import structs
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Crew
+from ogas_hpc.coordinator.plateau import plateau
 from ogas_hpc.domain import Evaluation, Problem
 from ogas_hpc.domain.messages import Begin, Command, Flush, Generate, Pace, Phase, TakeSnapshot
-from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.transport import Peer
 
@@ -28,6 +29,9 @@ class Director:
         self._told: dict[type, Command] = {}
         self._asked_to_generate: Peer | None = None
         self._last_fed = awake()
+        self._cut_short = False
+        self.reason = ""
+        """Why training ends short of its budget."""
 
     @property
     def begun(self) -> bool:
@@ -43,9 +47,21 @@ class Director:
             seen = {key: getattr(journal, key) for key in ("shape", "mesh", "fields", "units")}
             problem = structs.replace(self._problem, **seen)
             self._tell("rank", Begin(problem, self._checkpoint, self._crew.rendezvous))
-        self._tell("rank", Pace(self._agenda.step_limit, complete, self._validated_on))
+        if self.reason and self._steps_spent and not self._cut_short:
+            self._cut_short = True
+            self._agenda.cut_short(self._crew.progress.step)
+        validation, calibration = self._on_disk(VALIDATION), self._on_disk(CALIBRATION)
+        held_out = validation or 0, None if validation is None else calibration
+        self._tell("rank", Pace(self._agenda.step_limit, complete, *held_out, bool(self.reason)))
         if stop:
             self._tell("rank", TakeSnapshot(stop=True))
+
+    def judge(self, evaluation: Evaluation, journal: Journal, gpu_hours: float) -> None:
+        if self._steps_spent:
+            journal.best = None  # A resume starts with all its patience.
+        elif not self.reason:
+            settings = self._directory.campaign.validation
+            self.reason = plateau(settings, journal, evaluation, gpu_hours)
 
     def refill_if_dry(self, now: float) -> None:
         """A last simulation can push all others out of the buffer, and then diverge."""
@@ -69,23 +85,23 @@ class Director:
                     sampler.send(Generate(held.ledger.budget))
 
     def is_finished(self, evaluation: Evaluation | None) -> bool:
-        evaluated = evaluation is not None and evaluation.step >= self._crew.progress.step
         return (
             self._crew.serving
-            and self._steps_spent
+            and self._crew.progress.calibrated
             and self._agenda.complete
             and all(held.on_disk for held in self._agenda.held_out.values())
-            and (evaluated or not self._validated_on)
         )
 
     @property
     def _steps_spent(self) -> bool:
-        return self._crew.progress.step >= self._directory.campaign.budget.steps
+        progress = self._crew.progress
+        return progress.over or progress.step >= self._directory.campaign.budget.steps
 
-    @property
-    def _validated_on(self) -> int:
-        validation = self._agenda.held_out.get(VALIDATION)
-        return validation.ledger.done if validation and validation.on_disk else 0
+    def _on_disk(self, name: str) -> int | None:
+        """A held-out set's done simulations, or None while it is incomplete."""
+        if not (held := self._agenda.held_out.get(name)):
+            return 0
+        return held.ledger.done if held.on_disk else None
 
     def _tell(self, kind: str, command: Command) -> None:
         """Send a command, unless it is what was last said."""

@@ -13,9 +13,10 @@ from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.coordinator.ledger import Ledger
 from ogas_hpc.domain import Array, Problem, State
 from ogas_hpc.samplers import Design, constraint
+from ogas_hpc.samplers.designs import draw_uniform, stream
 from ogas_hpc.solvers.case import Case
 from ogas_hpc.store.archive import find_archive
-from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
+from ogas_hpc.store.directory import CALIBRATION, GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,12 @@ class HeldOutSet:
         if name == VALIDATION and not campaign.replay_only:
             seed = campaign.validation.seed
             self.unit = Design(problem.space, seed, "halton", constraint(campaign)).unit
+        elif name == CALIBRATION and not campaign.replay_only:
+            # Independent of each other, and of every point that is trained or validated on.
+            space, allowed = problem.space, constraint(campaign)
+            self.unit = lambda index: draw_uniform(
+                space, allowed, stream(campaign.seed, name, index)
+            )
         self.flushing = False
         self.flushed = 0
         """Nodes that have put their share on disk, after the last simulation."""
@@ -51,8 +58,12 @@ class HeldOutSet:
 
 
 def held_out_sets(directory: CampaignDirectory, problem: Problem) -> dict[str, HeldOutSet]:
-    validation = directory.campaign.validation
-    counts = {VALIDATION: validation.simulations, GENERATED: validation.generated}
+    campaign = directory.campaign
+    counts = {
+        VALIDATION: campaign.validation.simulations,
+        CALIBRATION: campaign.calibration_simulations,
+        GENERATED: campaign.validation.generated,
+    }
     return {name: HeldOutSet(directory, problem, name, n) for name, n in counts.items() if n}
 
 
@@ -72,6 +83,8 @@ def fingerprint(campaign: Campaign, problem: Problem, name: str) -> State:
         "seed": validation.seed,
         "frames": validation.frames,
     }
+    if fixed := campaign.fidelity.fixed:
+        marks["level"] = msgspec.json.encode(fixed, order="sorted").decode()
     if not is_reference(settings.solver):
         marks |= {"solver": settings.solver, "shape": str(problem.shape)}
     if name == VALIDATION and validation.directory:

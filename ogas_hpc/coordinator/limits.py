@@ -40,7 +40,7 @@ class Limits:
         if now - self._started > self._cluster.patience and (absent := self._crew.absent()):
             raise Broken(f"no word from {', '.join(absent)}", whole_job=True)
         self._check_stall(now)
-        idle = self._agenda.holds_back(self._crew.progress) and not self._dispatcher.workers
+        idle = self._agenda.holds_back(self._crew.progress) and self._dispatcher.short_staffed
         if self._agenda.complete or not idle:
             self._last_useful = now
         elif now - self._last_useful > self._cluster.patience:
@@ -54,7 +54,7 @@ class Limits:
     def _check_stall(self, now: float) -> None:
         """A process that is stuck in a driver or a file system still sends heartbeats."""
         progress = self._crew.progress
-        excused = self._crew.serving and self._agenda.holds_back(progress)
+        excused = self._crew.serving and (progress.over or self._agenda.holds_back(progress))
         if excused or progress.step != self._step:
             self._step, self._stepped = progress.step, now
         elif now - self._stepped > (limit := max(self._cluster.patience, _LONGEST_STEP)):

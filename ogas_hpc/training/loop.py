@@ -5,18 +5,18 @@ import time
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from ogas_hpc.buffer import BatchReader
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Batch
-from ogas_hpc.domain.messages import Evaluated, Pace, Progress, Save, Scored, TakeSnapshot
-from ogas_hpc.domain.scorecard import Scorecard
+from ogas_hpc.domain.messages import Pace, Progress, Save, Scored, TakeSnapshot
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.agreement import Vote
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment import Assessor
 from ogas_hpc.training.groups import GroupReader
 from ogas_hpc.training.learner import Learner
-from ogas_hpc.training.ranks import rank, ranks
+from ogas_hpc.training.ranks import rank
 from ogas_hpc.training.snapshots import Snapshots
 from ogas_hpc.transport import Link
 
@@ -24,11 +24,7 @@ log = logging.getLogger(__name__)
 
 _WAIT = 0.02
 _REPORT_SECONDS = 0.2
-_LATE_FILE_SECONDS = 120
 _NORMALISING_BATCHES = 8
-_GLANCE_SIMULATIONS = 128
-_GLANCE_SHARE = 0.1
-"""An evaluation along the way takes this many samples for each that was trained on."""
 
 
 class Loop:
@@ -38,17 +34,12 @@ class Loop:
         learner: Learner,
         reader: BatchReader | GroupReader,
         link: Link,
-        held_out: HeldOut,
-        calibration: HeldOut | None = None,
+        validation: HeldOut,
+        calibration: HeldOut,
     ) -> None:
         self._campaign, self._learner, self._reader = campaign, learner, reader
-        self._link, self._held_out = link, held_out
-        self._steps = campaign.budget.steps
-        self._glance_every = campaign.validation.every_steps or max(1, self._steps // 10)
-        self._next_evaluation: int | None = None
-        self._plan_evaluation()
-        self._held_out_deadline = 0.0
-        """Until when to wait for held-out files that other nodes wrote."""
+        self._link, self._steps = link, campaign.budget.steps
+        self._assessor = Assessor(campaign, learner.surrogate, validation, calibration)
         self._snapshots = Snapshots(learner, link)
         self._pace = Pace()
         self._stop = False
@@ -64,8 +55,10 @@ class Loop:
             vote = self._vote().agreed()
             if vote.stop:
                 break
-            stepping = vote.step and self._learner.step < self._steps
-            if not vote.cannot_evaluate:
+            stepping = vote.step and not self._over
+            if vote.enough and not self._over:
+                self._steps, self._snapshots.wanted = self._learner.step, rank() == 0
+            elif not vote.cannot_evaluate:
                 self._evaluate()
             elif stepping:
                 self._step()
@@ -78,6 +71,10 @@ class Loop:
         while True:
             self._snapshots.take(last=True)
             self._listen(_WAIT)
+
+    @property
+    def _over(self) -> bool:
+        return self._learner.step >= self._steps
 
     def _listen(self, wait: float) -> None:
         while command := self._link.receive(wait):
@@ -94,7 +91,8 @@ class Loop:
 
     def _vote(self) -> Vote:
         learner, reader = self._learner, self._reader
-        if self._batch is None and learner.step < self._steps:
+        if self._batch is None and not self._over:
+            reader.passed_over = self._campaign.fidelity.passed_over(learner.step, self._steps)
             self._batch = reader.draw(learner.batch_size, learner.staging())
         else:
             reader.draw(0, learner.staging(), peek=True)
@@ -102,10 +100,11 @@ class Loop:
             has_data=self._batch is not None,
             lacks_data=self._batch is None,
             blocked=reader.blocked,
-            at_limit=learner.step >= self._pace.limit,
+            at_limit=learner.step >= self._pace.limit or self._over,
             expects_input=not self._pace.inputs_ended,
             cannot_evaluate=not self._may_evaluate(),
             stop=self._stop,
+            enough=self._pace.enough,
         )
 
     def _step(self) -> None:
@@ -125,45 +124,29 @@ class Loop:
     def _report(self, *, starving: bool, urgent: bool) -> None:
         step, now, last = self._learner.step, time.monotonic(), self._reported
         due = urgent or self._snapshots.wanted or now - self._reported_at > _REPORT_SECONDS
-        if not due or (step, starving) == (last.step, last.starving):
+        # The campaign may end only once the calibration is on its way into a checkpoint.
+        concluded = self._assessor.concluded and not self._snapshots.wanted
+        progress = Progress(step, last.loss, starving, self._over, concluded)
+        if not due or progress == last:
             return
         scores, loss = self._learner.collect()
-        if scores and self._campaign.sampler.adaptive:
+        if scores and (self._campaign.sampler.adaptive or self._campaign.fidelity.mix == "auto"):
             self._link.send(Scored(scores))
-        self._reported = Progress(step, last.loss if loss is None else loss, starving)
+        self._reported = progress if loss is None else structs.replace(progress, loss=loss)
         self._reported_at = now
         if rank() == 0:
             self._link.send(self._reported)
 
     def _may_evaluate(self) -> bool:
-        due = self._next_evaluation is not None and self._learner.step >= self._next_evaluation
-        # An evaluation may be long, so a checkpoint is set on its way first.
+        if not self._over:
+            return self._assessor.may_glance(self._pace)
+        # The last evaluation may be long, so a checkpoint is set on its way first.
         saving = self._snapshots.wanted or self._snapshots.unplaced
-        if not due or not self._pace.held_out or (saving and self._learner.step >= self._steps):
-            return False
-        now = time.monotonic()
-        if now < (deadline := self._held_out_deadline or now + _LATE_FILE_SECONDS):
-            visible = self._held_out.visible(self._campaign.validation.simulations)
-            self._held_out_deadline = now if visible >= self._pace.held_out else deadline
-        return now >= self._held_out_deadline
+        return not saving and self._assessor.may_conclude(self._pace)
 
     def _evaluate(self) -> None:
-        final = self._learner.step >= self._steps
-        count, transitions = self._campaign.validation.simulations, None
-        if not final:
-            count = min(count, _GLANCE_SIMULATIONS)
-            samples = _GLANCE_SHARE * self._glance_every * self._campaign.training.batch
-            transitions = max(1, int(samples / count))
-        trajectories = self._held_out.trajectories(count, rank(), ranks())
-        surrogate = self._learner.surrogate
-        scorecards: list[Scorecard] = []
-        evaluation = evaluate(
-            surrogate, trajectories, transitions=transitions, rollout=final, keep=scorecards.append
-        )
-        if rank() == 0:
-            self._link.send(Evaluated(evaluation, *scorecards))
-        self._plan_evaluation(done=final)
-
-    def _plan_evaluation(self, *, done: bool = False) -> None:
-        following = (self._learner.step // self._glance_every + 1) * self._glance_every
-        self._next_evaluation = None if done else min(following, self._steps)
+        report = self._assessor.conclude(self._pace) if self._over else self._assessor.glance()
+        if rank() == 0 and report:
+            self._link.send(report)
+        if rank() == 0 and self._over and self._campaign.calibration_simulations:
+            self._snapshots.wanted = True
