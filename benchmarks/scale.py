@@ -25,7 +25,6 @@ YOUNG, OLD = (0.15, 0.35), (0.75, 0.95)
 """Shares of the budget. The buffer is full well before the first."""
 PROCESSES = {"coordinator": "roles.coordinator", "buffer service": "roles.buffer_service"}
 TASKS = 5
-CHECKPOINTS = 25
 SIMULATIONS_PER_STEP = 250
 FLAT = 0.9
 
@@ -72,7 +71,7 @@ def run(workers: int = 5000, simulations: int = 1_000_000) -> list[Row]:
     ]
 
 
-def campaign_of(folder: Path, workers: int, simulations: int) -> Campaign:
+def campaign_of(folder: Path, workers: int, simulations: int, checkpoints: int = 25) -> Campaign:
     steps = simulations // SIMULATIONS_PER_STEP
     crowd = shlex.join([sys.executable, "-m", "benchmarks.crowd", str(folder / "run")])
     root = shlex.quote(str(Path(__file__).parents[1]))
@@ -85,7 +84,7 @@ def campaign_of(folder: Path, workers: int, simulations: int) -> Campaign:
         "training.batch": 2 * SIMULATIONS_PER_STEP,
         "validation.simulations": 0,
         "buffer.size": 8 * workers * FRAMES.nbytes,
-        "checkpoint.every_steps": steps // CHECKPOINTS,
+        "checkpoint.every_steps": steps // checkpoints,
         "cluster.solvers.workers": workers,
         "cluster.solvers.workers_per_task": workers // TASKS,
         "cluster.solvers.setup": [f"cd {root}", f"exec {crowd}"],
