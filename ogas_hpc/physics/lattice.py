@@ -40,7 +40,8 @@ class Lattice:
             factor = self._along((2 * math.pi * modes) ** order * 1j**order, axis)
             if order % 2 and not cells % 2:
                 factor.narrow(0, -1, 1).zero_()  # The shortest wave has no slope at the points.
-            return torch.fft.irfft(torch.fft.rfft(values, dim=dim) * factor, cells, dim=dim)
+            result: Tensor = torch.fft.irfft(torch.fft.rfft(values, dim=dim) * factor, cells, dim)
+            return result
         if order > 2:
             return self.derivative(self.derivative(values, axis, 2), axis, order - 2)
         before, after = self._neighbours(values, dim)

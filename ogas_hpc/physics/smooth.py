@@ -47,7 +47,7 @@ class Smooth(nn.Module):
     def query(self, x: Tensor, conditions: Tensor, summary: Any) -> Tensor:
         positions, others = x[:, : self.dimensions], x[:, self.dimensions :]
         learning = torch.is_grad_enabled()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             if not (learning and positions.requires_grad):
                 positions = positions.detach().requires_grad_()
             blind = torch.cat([positions, torch.zeros_like(others)], 1)

@@ -87,4 +87,4 @@ class QuantitySignal:
         frames = torch.stack([target, self._ensemble.normalisation.undo(predicted[:count], target)])
         mesh = (batch.drawn.geometry, batch.drawn.nodes) if batch.drawn else ()
         true, found = self._quantity.measure(frames, batch.units, *mesh)
-        scores[:count] = (found - true).abs()[:, 0]
+        scores[:count] = self._objective.across(found - true).abs()[:, 0]

@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ogas_hpc.config.physics import channel_names
-from ogas_hpc.domain import Batch, CampaignError
+from ogas_hpc.domain import Array, Batch, CampaignError
+from ogas_hpc.domain.levels import level_of
 from ogas_hpc.physics.constraints import Constraints
 from ogas_hpc.physics.laws import channels
 from ogas_hpc.physics.samples import sent
@@ -35,8 +37,14 @@ def fit_laws(surrogate: Surrogate, batches: Sequence[Batch]) -> None:
             _check_totals(surrogate, constraints, batches)
     if surrogate.quantities and batches:  # A user's function fails now, and not hours later.
         first = batches[0]
-        mesh = first.drawn and first.drawn.geometry
+        mesh = first.drawn.geometry if first.drawn else None
         surrogate.quantities.measure(torch.tensor(first.windows[:, 0]), first.units, mesh)
+
+
+def finest(surrogate: Surrogate, batch: Batch) -> Array:
+    """The rows to judge physics by: a cheaper fidelity may well break it."""
+    problem = surrogate.problem
+    return np.flatnonzero(level_of(problem, batch.units) >= len(problem.levels) - 1)
 
 
 def _standardise_vectors(surrogate: Surrogate) -> None:
@@ -59,7 +67,7 @@ def _check_divergence(
     normalisation, sums = surrogate.ensemble.normalisation, torch.zeros(2, dtype=torch.float64)
     mean, scale = normalisation.mean, normalisation.scale
     for batch in batches:
-        frames = normalisation(sent(batch.windows[:, -1], mean))
+        frames = normalisation(sent(batch.windows[finest(surrogate, batch), -1], mean))
         removed = frames - constraints.without_divergence(frames, mean, scale)
         parts = ((each * scale)[:, constraints.velocity].double() for each in (removed, frames))
         sums += torch.stack([part.square().sum() for part in parts]).cpu()
@@ -87,7 +95,8 @@ def _check_totals(surrogate: Surrogate, constraints: Constraints, batches: Seque
         noise = (1e-7 * before).square().mean(2)
         if batch.drawn:
             noise += (shares * (change - drift[..., None])).square().sum(2)
-        sums += torch.stack([drift.square(), noise, (shares * change.square()).sum(2)]).sum(1)
+        parts = torch.stack([drift.square(), noise, (shares * change.square()).sum(2)])
+        sums += parts[:, finest(surrogate, batch)].sum(1)
     drifts, noises, changes = total(sums)
     for c in constraints.conserved:
         if (share := _root_of_ratio(drifts[c], changes[c])) > _DRIFT and drifts[c] > 12 * noises[c]:

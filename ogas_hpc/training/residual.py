@@ -6,6 +6,7 @@ simulated: at other values of the parameters, and at blends of the states in a b
 
 import logging
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.normalisation import mean_square
 from ogas_hpc.surrogates.surrogate import copied
+from ogas_hpc.training.lawful import finest
 from ogas_hpc.training.ranks import rank, total
 
 log = logging.getLogger(__name__)
@@ -36,12 +38,13 @@ _BLOWN_UP = 30
 """A change this many times the usual one comes from an unstable integration."""
 
 
-class Residual:
+class Residual(ABC):
     """Adds the residual's gradient to the data's, at a fixed ratio of their moving norms."""
 
     def __init__(self, campaign: Campaign, surrogate: Surrogate) -> None:
         self._surrogate, self._ensemble = surrogate, surrogate.ensemble
         self._seed, self._weight = campaign.seed, campaign.physics.weight
+        self._group = rank() // campaign.cluster.trainer.ranks_per_mesh
         problem, vary = surrogate.problem, campaign.physics.vary
         if vary is None:
             vary = [] if problem.mesh else list(problem.conditioning)
@@ -57,16 +60,16 @@ class Residual:
             return None
         return (_Steady if surrogate.ensemble.steady else _Transient)(campaign, surrogate)
 
+    @abstractmethod
     def fit(self, batches: Sequence[Batch]) -> None:
         """Refuse an equation that the first frames do not obey. Collective."""
-        raise NotImplementedError
 
     def add(self, gradient: Tensor, batch: Batch | None, piece: Sequence[Tensor]) -> None:
         """`gradient` holds the weights' gradients, and `piece` the batch's start. Collective."""
         data = gradient.clone()
         gradient.zero_()
         if batch is not None and len(batch.units):
-            rng = np.random.default_rng([self._seed, self._surrogate.step, rank()])
+            rng = np.random.default_rng([self._seed, self._surrogate.step, self._group])
             count = min(len(batch.units), len(piece[0]))
             windows, _, _, *mesh = (tensor[:count] for tensor in piece)
             units = self._elsewhere(batch.units[:count], rng)
@@ -84,13 +87,15 @@ class Residual:
         self._norms.copy_(torch.tensor(state["norms"]))
         self._substeps = state["substeps"]
 
+    @abstractmethod
     def _loss(
         self, frames: Tensor, units: Array, mesh: list[Tensor], rng: np.random.Generator
     ) -> Tensor:
-        raise NotImplementedError
+        """The sum of the residual's norms at `units`, near `frames`."""
 
     def _elsewhere(self, units: Array, rng: np.random.Generator) -> Array:
-        return np.where(self._varied, rng.random(units.shape), units)
+        points = units[:, : len(self._varied)]  # Without their levels, they are at the finest.
+        return np.where(self._varied, rng.random(points.shape), points)
 
     def _predicted(self, frames: Tensor, units: Array, cloud: Cloud | None = None) -> Tensor:
         """Each member's next frames, in the solver's units."""
@@ -127,7 +132,8 @@ class _Steady(Residual):
                 self._equation.on_grid(each, batch.units)
                 for each in (frames, 1.5 * frames + scale * wave)
             )
-            sums += torch.stack([right.square().sum(), (wrong - right).square().sum()])
+            squares = torch.stack([right, wrong - right]).square()
+            sums += squares[:, finest(self._surrogate, batch)].sum((1, 2))
         self._judge(_ratio(sums), "that of grossly wrong ones", "physics.lengths")
 
     def _loss(
@@ -167,12 +173,10 @@ class _Transient(Residual):
 
     def fit(self, batches: Sequence[Batch]) -> None:
         rng, like = np.random.default_rng(self._seed), self._norms
-        steps = [
-            (*sent(batch.windows[moves, :2], like).unbind(1), batch.units[moves])
+        trials = [
+            (self._blends(sent(batch.windows[:, 0], like), rng), self._elsewhere(batch.units, rng))
             for batch in batches[:2]
-            if (moves := batch.lengths > 1).any()
         ]
-        trials = [(self._blends(start, rng), self._elsewhere(at, rng)) for start, _, at in steps]
         for count in _SUBSTEPS:
             self._substeps, sums = count, torch.zeros(2)
             for start, at in trials:
@@ -188,8 +192,12 @@ class _Transient(Residual):
             )
         log.info("the equation is followed through a frame in %d substeps", count)
         sums = torch.zeros(2)
-        for start, end, at in steps:
-            sums += self._squares(self._motion.later(start, end, at, count), end, start)
+        for batch in batches[:2]:
+            rows = finest(self._surrogate, batch)
+            if len(rows := rows[batch.lengths[rows] > 1]):
+                start, end = sent(batch.windows[rows, :2], like).unbind(1)
+                found = self._motion.later(start, end, batch.units[rows], count)
+                sums += self._squares(found, end, start)
         self._judge(_ratio(sums), "their change", "physics.interval, physics.lengths")
 
     def _loss(
@@ -208,16 +216,18 @@ class _Transient(Residual):
 
     def _blends(self, states: Tensor, rng: np.random.Generator) -> Tensor:
         """States that were never simulated, and yet keep any bounds and linear conditions."""
+        others = states.roll(1, 0)
         if self._surrogate.problem.periodic:
-            grid = states.shape[2:]
-            shifted = (
-                states.roll(rng.integers(grid).tolist(), [*range(2, states.ndim)]) for _ in "ab"
+            axes, shifts = (
+                [*range(2, states.ndim)],
+                rng.integers(states.shape[2:], size=(2, self._axes - 1)),
             )
-            states, others = shifted
-        else:
-            others = states
+            states, others = (
+                states.roll(shifts[0].tolist(), axes),
+                others.roll(shifts[1].tolist(), axes),
+            )
         shares = rng.random((len(states), *[1] * self._axes)) ** 2 / 2
-        return states.lerp(others.roll(1, 0), sent(shares, states))
+        return states.lerp(others, sent(shares, states))
 
     def _squares(self, found: Tensor, end: Tensor, start: Tensor) -> Tensor:
         scale = self._ensemble.normalisation.scale

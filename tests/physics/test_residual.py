@@ -75,6 +75,7 @@ def test_the_residuals_gradient_is_the_given_share_of_the_datas(weight):
     assert float((both - data).norm() / data.norm()) == pytest.approx(weight, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_residual_teaches_parameters_that_were_never_simulated():
     problem, runs = problem_of("u", (16,), periodic=True), cases.heat()
     seen = replace(runs, windows=runs.windows[[0] * 4], units=runs.units[[0] * 4])
