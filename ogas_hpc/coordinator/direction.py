@@ -84,7 +84,7 @@ class Director:
                 if sampler:
                     sampler.send(Generate(held.ledger.budget))
 
-    def is_finished(self, evaluation: Evaluation | None) -> bool:
+    def is_finished(self) -> bool:
         return (
             self._crew.serving
             and self._crew.progress.calibrated

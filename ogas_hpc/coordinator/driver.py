@@ -149,6 +149,7 @@ class Coordinator:
                 self._agenda.scored(scores)
             case m.Evaluated(evaluation, scorecard):
                 self._bulletin.evaluated(evaluation, scorecard)
+                self._director.judge(evaluation, self._journal, self._watch.hours(now)[1])
             case m.Rendezvous(address):
                 self.crew.rendezvous = address
             case m.Serving(address, missing, mpi_fault):
@@ -219,8 +220,8 @@ class Coordinator:
             for pool, simulations in self._agenda.demand.items():
                 self._watch.fleet.size_for(simulations, pool)
             self._watch.tick(now)
-            if self._director.is_finished(self._bulletin.evaluation):
-                self._stop(Ending("finished"))
+            if self._director.is_finished():
+                self._stop(Ending("finished", self._director.reason))
         except CampaignError as error:
             self._fail(error)
 

@@ -10,6 +10,7 @@ from ogas_hpc import solvers
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.design import read_design
 from ogas_hpc.config.layers import Table, merge, nest
+from ogas_hpc.coordinator.set_aside import set_aside
 from ogas_hpc.domain import (
     TRAINING,
     Array,
@@ -22,7 +23,7 @@ from ogas_hpc.domain import (
 )
 from ogas_hpc.domain.levels import LEVEL, level_of, placed, with_level
 from ogas_hpc.store.archive import Archive, find_archive, is_archive
-from ogas_hpc.store.directory import VALIDATION
+from ogas_hpc.store.directory import CALIBRATION, VALIDATION
 from ogas_hpc.store.lists import Listed
 
 _HELD_OUT_SHARE = 0.1
@@ -88,14 +89,21 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
     if (asked or 0) > most:
         cause = f"the archive has at most {most} simulations to hold out"
         raise CampaignError(cause, "lower it, or leave it out", key="validation.simulations")
-    settings = {"validation.simulations": len(held.rows)}
+    rest, aside = set_aside(
+        campaign, problem, archive, Listed(units, rows), lambda own: _usable(own, problem, None)
+    )
+    units, rows = rest.units, rest.rows
+    settings = {
+        "validation.simulations": len(held.rows),
+        "calibration.simulations": len(aside.rows),
+    }
     if "simulations" not in campaign.budget.model_fields_set:
         settings["budget.simulations"] = len(rows)
     simulations = settings.get("budget.simulations", campaign.budget.simulations)
     size = sum(map(archive.size, rows))
     if not campaign.buffer.slack and simulations <= len(rows) and 2 * size < campaign.buffer.size:
         settings["buffer.slack"] = simulations  # It all fits, so the first step may see it all.
-    lists = {TRAINING: Listed(units, rows, endless=True), VALIDATION: held}
+    lists = {TRAINING: Listed(units, rows, endless=True), VALIDATION: held, CALIBRATION: aside}
     return _with(campaign, settings), lists
 
 
