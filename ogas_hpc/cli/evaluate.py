@@ -7,8 +7,8 @@ import msgspec
 import typer
 
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
+from ogas_hpc.cli.trained import campaign_at, open_surrogate
 from ogas_hpc.cli.uncertainty import print_uncertainty
-from ogas_hpc.config import relocate
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space, State
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
@@ -41,7 +41,7 @@ def command(
 
 
 def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
-    directory.campaign = relocate(directory.campaign, directory.origin, directory.path)
+    directory.campaign = campaign_at(directory.path)
     folder, count = _find_set(directory, on)
     held_out = HeldOut(folder)
     done, failed = ({n for n in ids if count is None or n < count} for ids in held_out.ended())
@@ -49,13 +49,13 @@ def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
         fix = "wait for them, or name another set with --on"
         raise CampaignError("it holds no held-out simulations", fix, file=folder)
 
-    from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
+    surrogate = open_surrogate(directory.path)
+
     from ogas_hpc.training.evaluation import evaluate
     from ogas_hpc.training.reliability import reliability
 
-    model = directory.campaign.surrogate.model
-    surrogate = load(directory.path, model=model if is_reference(model) else None)
-    _check_fit(surrogate.problem, folder, next(held_out.trajectories(count)).frames.shape[1:])
+    run = next(held_out.trajectories(count))
+    _check_fit(surrogate.problem, folder, run.frames.shape[1 : 2 if run.meshes else None])
     evaluation = evaluate(surrogate, held_out.trajectories(count), rollout=True)
     uncertainty = reliability(surrogate, held_out.trajectories(count))
     return msgspec.structs.replace(evaluation, failed=len(failed), uncertainty=uncertainty)

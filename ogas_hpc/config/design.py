@@ -6,9 +6,9 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,17 +42,29 @@ class _Cell(NamedTuple):
 
 def read_design(file: Path, space: Space) -> Array:
     """Return the file's points, as rows of unit coordinates. Other columns are passed over."""
-    columns = _read(file, space, "data.design", inside=True)
+    columns = _read(file, "data.design", lambda text: _columns(text, space, inside=True))
     return np.stack([_units(columns[name], kind) for name, kind in _column_names(space)], axis=1)
 
 
-def read_points(file: Path, space: Space) -> list[Point]:
+def read_points(file: Path, space: Space, key: str = "--points") -> list[Point]:
     """The file's points as they were typed, also those outside the space."""
-    columns = _read(file, space, "--points", inside=False)
+    columns = _read(file, key, lambda text: _columns(text, space, inside=False))
     return [
         _point(dict(zip(columns, row, strict=True)), space)
         for row in zip(*columns.values(), strict=True)
     ]
+
+
+def read_texts(file: Path, column: str, key: str) -> dict[str, list[str]]:
+    """Every named column of a table that has `column`, as it was typed."""
+
+    def parse(text: str) -> _Columns:
+        separator, first, header = _header(text, [column])
+        names = dict(enumerate(header)) | {_places(header, [column])[column]: column}
+        rows = [row for line, row in _rows(text, separator) if line > first and row != header]
+        return {n: ["".join(row[at : at + 1]) for row in rows] for at, n in names.items() if n}
+
+    return _read(file, key, parse)
 
 
 def typed_point(assignments: Sequence[str], space: Space) -> Point:
@@ -89,7 +101,10 @@ def _point(row: dict[str, Any], space: Space) -> Point:
     }
 
 
-def _read(file: Path, space: Space, key: str, *, inside: bool) -> dict[str, list[Any]]:
+_Columns: TypeAlias = dict[str, list[Any]]
+
+
+def _read(file: Path, key: str, parse: Callable[[str], _Columns]) -> _Columns:
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -97,7 +112,7 @@ def _read(file: Path, space: Space, key: str, *, inside: bool) -> dict[str, list
             raise CampaignError(f"it is larger than {MAX_BYTES >> 20} MiB", "list fewer points")
         # Notes in another encoding do no harm. A name or a choice in one is refused.
         text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
-        return _columns(text, space, inside)
+        return parse(text)
     except OSError as error:
         fault = CampaignError(f"it cannot be read: {error.strerror}", "correct the path")
     except csv.Error as error:

@@ -85,7 +85,7 @@ class Surrogate:
         With a `level`, `lower` and `upper` hold the whole field at that rate. `band` may instead
         be "pointwise" or a quantity's name, and `width` "constant" or "scaled".
         """
-        return self.answer(self._request(point, state, mesh), Wish(level, band, width))
+        return self.answer(self.request(point, state, mesh), Wish(level, band, width))
 
     def rollout(
         self,
@@ -105,7 +105,7 @@ class Surrogate:
             raise CampaignError("a steady problem has no time to roll out", "use predict(point)")
         if not isinstance(steps, int | np.integer) or steps < 1:
             raise CampaignError(f"steps is {steps!r}", "give a whole number, 1 or more")
-        return self.answer(self._request(point, state, mesh), Wish(level, FIELD, width, steps))
+        return self.answer(self.request(point, state, mesh), Wish(level, FIELD, width, steps))
 
     def answer(self, request: Request, wish: Wish) -> Prediction:
         bander = None if wish.is_plain() else Bander(self, wish)
@@ -176,7 +176,7 @@ class Surrogate:
         self.step, saved = state["step"], state.get("calibration")
         self.calibration = Calibration(**saved) if saved else None
 
-    def _request(self, point: Points, state: States | None, mesh: MeshArguments) -> Request:
+    def request(self, point: Points, state: States | None, mesh: MeshArguments) -> Request:
         request = checked_request(self.problem, self.ensemble.on_mesh, point, state, mesh)
         if self.laws.physics.conserved:
             require_weights(self.ensemble, request)

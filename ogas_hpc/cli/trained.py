@@ -1,0 +1,32 @@
+"""Opening a campaign's surrogate, for the commands that run it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ogas_hpc.config import Campaign, relocate
+from ogas_hpc.config.references import is_reference
+from ogas_hpc.domain import CampaignError
+from ogas_hpc.store.directory import CampaignDirectory
+
+if TYPE_CHECKING:
+    from ogas_hpc.surrogates import Surrogate
+
+Steps = Annotated[int | None, typer.Option(min=1, help="Roll out this many frames.")]
+
+
+def campaign_at(path: Path) -> Campaign:
+    directory = CampaignDirectory(path)
+    return relocate(directory.campaign, directory.origin, directory.path)
+
+
+def open_surrogate(path: Path, steps: int | None = None) -> "Surrogate":
+    campaign = campaign_at(path)
+    if steps and campaign.problem.kind == "steady":
+        raise CampaignError("a steady problem has no time to roll out", "leave out --steps")
+
+    from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
+
+    model = campaign.surrogate.model
+    return load(path, model=model if is_reference(model) else None)
