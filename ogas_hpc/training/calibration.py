@@ -30,13 +30,12 @@ def calibrate(
 ) -> Calibration:
     """Collective. All that is chosen is chosen on `validation`, before `runs` are looked at."""
     errors, deviations = usual_sizes(surrogate, validation)
-    width = campaign.calibration.width if surrogate.ensemble.deviates else "constant"
     calibration = Calibration(
         step=surrogate.step,
         errors=errors,
         deviations=deviations,
         mix=list(CONSTANT),
-        width=width,
+        width=campaign.calibration.width if surrogate.ensemble.deviates else "constant",
         scores={},
         support={},
     )

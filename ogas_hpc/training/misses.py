@@ -1,6 +1,7 @@
 """By how much a surrogate misses held-out runs, when it is asked as a user would ask it."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,8 +49,8 @@ def one_step(surrogate: Surrogate, run: Trajectory, *times: int) -> Miss:
     frames = torch.from_numpy(np.stack([prediction.mean, [run.frames[time] for time in targets]]))
     values = torch.zeros(2, len(times), 0)
     if surrogate.quantities:
-        on_device = frames.to(surrogate.device)
-        values = surrogate.quantities.measure(on_device, request.units, *request.clouds).cpu()
+        on_device, cloud = frames.to(surrogate.device), next(iter(request.clouds), None)
+        values = surrogate.quantities.measure(on_device, request.units, cloud).cpu()
     return Miss(
         (frames[0] - frames[1]).abs().flatten(2),
         deviation_of(prediction).flatten(2),
@@ -75,7 +76,7 @@ def rollouts(surrogate: Surrogate, runs: Iterable[Trajectory]) -> Iterator[Itera
     for _, alike in itertools.groupby(runs, lambda run: run.frames.shape):
         for first in alike:
             shape = first.frames.shape
-            size = min(surrogate.rows_at_once(shape[2:]), _BATCH_BYTES // (4 * np.prod(shape)))
+            size = min(surrogate.rows_at_once(shape[2:]), _BATCH_BYTES // (4 * math.prod(shape)))
             others = itertools.islice(alike, 0 if first.meshes else max(size - 1, 0))  # noqa: B031
             if shape[0] > 1:
                 yield _rollout(surrogate, [first, *others])

@@ -36,9 +36,8 @@ def reliability(surrogate: Surrogate, runs: Iterable[Trajectory]) -> Uncertainty
         sizes.append(torch.stack([_size(each, scale, miss) for each in miss.parts], 1))
         tried = [column for band in bands for column in _tried(band, miss, scale)]
         checks.append(torch.stack(tried, 1) if tried else torch.zeros(0, 0))
-    curve = _curve(
-        *(joined(torch.cat(each)) for each in (ratios, sizes)), ensemble.scatter is not None
-    )
+    noisy = ensemble.scatter is not None
+    curve = _curve(joined(torch.cat(ratios)), joined(torch.cat(sizes)), noisy)
     means = joined(torch.cat(checks)).double().mean(0).view(len(widths), len(LEVELS), 2).tolist()
     return Uncertainty(
         curve=curve if ensemble.deviates else None,
