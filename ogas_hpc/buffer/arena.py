@@ -6,6 +6,8 @@ import weakref
 from collections import defaultdict
 
 _ALIGNMENT = 64
+_BRIEF_COPY = 2**16
+"""Such a copy takes less time than getting the GIL back from many senders."""
 _KEPT = 4 * 2**20
 """Freed memory kept beyond the capacity, so that blocks of mixed sizes seldom fault pages in."""
 
@@ -64,6 +66,8 @@ class Arena:
 
     def copy(self, offset: int, size: int) -> bytes:
         """Read without the GIL, and without faulting in pages that were given back."""
+        if size <= _BRIEF_COPY:
+            return self._map[offset : offset + size]
         return os.pread(self.descriptor, size, offset)
 
     def _take_warm(self, size: int) -> int:

@@ -59,7 +59,11 @@ class Buffer:
         self._watermark = -(-watermark(campaign) // nodes)
         self._random = np.random.default_rng(seed)
         self._holdings = Holdings(
-            int(campaign.buffer.size), campaign.window, campaign.buffer.policy, self._random
+            int(campaign.buffer.size),
+            campaign.window,
+            campaign.buffer.policy,
+            self._random,
+            len(campaign.fidelity.levels),
         )
         self.descriptor = self._holdings.arena.descriptor
         self.memory = self._holdings.arena.memory
@@ -148,7 +152,9 @@ class Buffer:
             self._fences.close(attempt)
             self._remove(attempt)
 
-    def draw(self, count: int, shape: Shape, peek: bool = False) -> Lease | None:
+    def draw(
+        self, count: int, shape: Shape, peek: bool = False, passed_over: int = 0
+    ) -> Lease | None:
         """Choose windows, which stay readable until `end`. A peek is uniform and sees nothing."""
         with self._lock:
             self._keep_only(shape)
@@ -159,7 +165,9 @@ class Buffer:
                 return None
             if not (peek or pressed or policy.replays or keys.unseen >= count):
                 return None
-            return self._holdings.lend(policy.uniform(count) if peek else self._choose(count))
+            return self._holdings.lend(
+                policy.uniform(count) if peek else self._choose(count, passed_over)
+            )
 
     def end(self, lease: Lease) -> None:
         with self._lock:
@@ -250,14 +258,14 @@ class Buffer:
                     del self._waiting[thread]
                 return None
 
-    def _choose(self, count: int) -> Array:
+    def _choose(self, count: int, passed_over: int) -> Array:
         """First what makes room, if that is short; then the policy's choice; then replays."""
-        holdings = self._holdings
+        holdings, shelves = self._holdings, self._holdings.shelves
         short = int(holdings.capacity * _HEADROOM) + sum(self._waiting.values()) - holdings.room
         chosen = []
         for choose in (
             partial(holdings.obstacles, short),
-            holdings.policy.choose,
+            partial(shelves.choose, passed_over=passed_over) if shelves else holdings.policy.choose,
             holdings.policy.uniform,
         ):
             if count and len(keys := choose(count)):

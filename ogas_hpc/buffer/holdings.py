@@ -11,6 +11,7 @@ import numpy as np
 
 from ogas_hpc.buffer.arena import Arena, footprint
 from ogas_hpc.buffer.keys import Keys
+from ogas_hpc.buffer.levels import Shelves
 from ogas_hpc.buffer.policies import POLICIES
 from ogas_hpc.domain import Array, Attempt, Shape
 
@@ -43,6 +44,7 @@ class Run:
     """The first block with a frame that starts no window yet."""
     loose: Array = field(default_factory=lambda: _NOTHING)
     """Offsets of the frames that start no window yet."""
+    level: int = 0
     shard: str | None = None
     tag: int = field(default_factory=lambda: secrets.randbits(63))
     """Names these frames in shards. After a rollback, the attempt's own name may be used again."""
@@ -95,20 +97,21 @@ class Holdings:
     """
 
     def __init__(
-        self, capacity: int, window: int, policy: str, random: np.random.Generator
+        self, capacity: int, window: int, policy: str, random: np.random.Generator, levels: int = 0
     ) -> None:
         self.arena = Arena(capacity)
         self.capacity, self.window = capacity, window
         self.used = 0
         self.keys = Keys()
         self.policy = POLICIES[policy](self.keys, self._oldest_unseen, random)
+        self.shelves = Shelves(levels, self.keys, random) if levels else None
         self.runs: dict[int, Run] = {}
         self.queue: OrderedDict[Block, None] = OrderedDict()
         self._random = random
         self._keep_unseen = True
         self._growing: dict[Run, None] = {}
-        self._victims: list[Run] = []
-        """Runs with a spare front, shuffled. The last one goes first."""
+        self._victims: list[list[Run]] = [[] for _ in range(levels or 1)]
+        """By level, runs with a spare front, shuffled. The cheapest level's last one goes first."""
         self._spare = 0
         self._lingering = 0
         self._leases: list[Lease] = []
@@ -137,6 +140,7 @@ class Holdings:
     def begin(self, run: Run) -> None:
         self.runs[run.attempt.simulation] = run
         self._growing[run] = None
+        run.level = self.shelves.level(run.unit) if self.shelves else 0
 
     def append(self, run: Run, offset: int, size: int, frames: int) -> None:
         """Add the run's next frames or, if there are none, the mesh of those that follow."""
@@ -161,7 +165,7 @@ class Holdings:
     def remove(self, run: Run) -> None:
         self._leave_mesh(run)
         if run.front and run.front.spare:
-            self._victims.remove(run)
+            self._victims[run.level].remove(run)
         for block in chain(run.front):
             self.queue.pop(block, None)
             self._discard(block)
@@ -246,6 +250,8 @@ class Holdings:
         home.windows += count
         self.keys.add(start, count)
         self.policy.admit(start, count)
+        if self.shelves:
+            self.shelves.add(start, count, run.level)
 
     def _advance(self) -> None:
         while self.queue:
@@ -256,18 +262,18 @@ class Holdings:
             block.spare = True
             self._spare += block.size
             if block is block.run.front:
-                victims = self._victims
+                victims = self._victims[block.run.level]
                 victims.append(block.run)
                 at = int(len(victims) * self._random.random())
                 victims[at], victims[-1] = victims[-1], victims[at]
 
     def _evict(self) -> None:
-        run = self._victims[-1]
+        run = next(filter(None, self._victims))[-1]
         assert run.front
         self._discard(run.front)
         run.front = run.front.next
         if not (run.front and run.front.spare):
-            self._victims.pop()
+            self._victims[run.level].pop()
         if not run.front:
             run.back = None
             if run.finished:
@@ -275,6 +281,8 @@ class Holdings:
 
     def _discard(self, block: Block) -> None:
         block.gone = True
+        if self.shelves:
+            self.shelves.release(block.windows, block.run.level)
         self.keys.release(block.key, block.frames)
         if block.spare:
             self._spare -= block.size

@@ -34,11 +34,15 @@ def check_buffer(campaign: Campaign, problem: Problem) -> None:
         )
     if problem.shape is None:
         return
+    shape = problem.shape
+    if mesh := problem.mesh:  # As if every frame brought its mesh, thinned as far as it may be.
+        rows = shape[0] + mesh.dimensions + len(mesh.features) + len(mesh.regions) + 1
+        shape = rows, campaign.mesh.points
     size, nodes = int(campaign.buffer.size), campaign.cluster.trainer.nodes
     attempts = -(-min(campaign.in_flight, campaign.budget.simulations) // nodes)
-    if size < attempts * _share(campaign, problem.shape, frames):
-        raise too_small(campaign, attempts, problem.shape, frames)
-    most = nodes * (size // frame_size(problem.shape))
+    if size < attempts * _share(campaign, shape, frames):
+        raise too_small(campaign, attempts, shape, frames)
+    most = nodes * (size // frame_size(shape))
     if frames:
         windows = max(1, frames - campaign.window + 1)
         most = most * windows // frames

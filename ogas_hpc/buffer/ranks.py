@@ -16,9 +16,9 @@ from ogas_hpc.config.mesh import MeshSettings
 from ogas_hpc.domain import Array, Batch, MeshKind
 
 _AXES = 8
-_REQUEST = struct.Struct(f"i?{_AXES}I")
-"""Windows wanted, whether to peek, and the frames' shape padded with zeros."""
-_GATHERED = _REQUEST.pack(-1, False, *[0] * _AXES)
+_REQUEST = struct.Struct(f"i?B{_AXES}I")
+"""Windows wanted, whether to peek, levels to pass over, and the frames' shape padded with zeros."""
+_GATHERED = _REQUEST.pack(-1, False, 0, *[0] * _AXES)
 """Ends the lease on the last batch. It has no reply."""
 _REPLY = struct.Struct("qqq")
 """Whether the buffer is blocked, and the sizes of the rows and the units that follow."""
@@ -40,8 +40,8 @@ class RankServer:
                 self._answer(rank)
 
     def _answer(self, rank: socket.socket) -> None:
-        count, peek, *shape = _REQUEST.unpack(_receive(rank, _REQUEST.size))
-        lease = self._buffer.draw(count, tuple(filter(None, shape)), peek)
+        count, peek, passed_over, *shape = _REQUEST.unpack(_receive(rank, _REQUEST.size))
+        lease = self._buffer.draw(count, tuple(filter(None, shape)), peek, passed_over)
         blocked = self._buffer.fill().blocked
         if not lease:
             rank.sendall(_REPLY.pack(blocked, 0, 0))
@@ -72,6 +72,8 @@ class BatchReader:
         shared.madvise(mmap.MADV_DONTDUMP)
         os.close(descriptors[0])
         self._memory = np.frombuffer(shared, np.uint8)
+        self.passed_over = 0
+        """A bit for each fidelity level that draws leave out."""
         self.blocked = False
         """`Fill.blocked` as of the last draw. A draw of no windows refreshes it."""
 
@@ -84,7 +86,9 @@ class BatchReader:
         if out.dtype != np.float32 or not out.flags.c_contiguous or len(out) < count:
             raise ValueError(f"need a contiguous float32 array with room for {count} windows")
         shape = out.shape[2:3] if self._points else out.shape[2:]
-        self._service.sendall(_REQUEST.pack(count, peek, *shape, *[0] * (_AXES - len(shape))))
+        self._service.sendall(
+            _REQUEST.pack(count, peek, self.passed_over, *shape, *[0] * (_AXES - len(shape)))
+        )
         blocked, row_bytes, unit_bytes = _REPLY.unpack(_receive(self._service, _REPLY.size))
         self.blocked = bool(blocked)
         if not row_bytes:

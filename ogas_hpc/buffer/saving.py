@@ -45,7 +45,7 @@ class Saver:
         # What is seen after this moment is news to the weights that are saved beside the table.
         with self._lock:
             runs = self._holdings.runs.values()
-            fronts = [run.front for run in runs if run.finished and run.front]
+            fronts = [front for run in runs if run.finished and (front := _first_frames(run))]
             states = self._holdings.keys.states.tobytes()
         fronts = [front for front in fronts if front.windows]
         self._wait(deadline)
@@ -108,7 +108,7 @@ class Saver:
 
     def _front(self, run: Run) -> Block | None:
         with self._lock:
-            return run.front if run.front and run.front.frames else None
+            return _first_frames(run)
 
     def _copies(self, front: Block, *, meshes: bool) -> Iterator[Array]:
         shape = (front.run.mesh,) if meshes else front.run.shape
@@ -119,6 +119,11 @@ class Saver:
             if block.gone:  # Looked at after the copy, which may hold another block's frames.
                 return
             yield np.frombuffer(data, np.float32).reshape(-1, *shape)
+
+
+def _first_frames(run: Run) -> Block | None:
+    """The run's front, unless that is a mesh whose frames have all gone."""
+    return next((block for block in chain(run.front) if block.frames), None)
 
 
 def _size(front: Block) -> int:

@@ -9,14 +9,13 @@ import time
 import traceback
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from pathlib import Path
 
 from ogas_hpc import solvers
 from ogas_hpc.client.outlet import Outlet
 from ogas_hpc.client.pipe import Pipe
 from ogas_hpc.client.workplace import OUTPUT
-from ogas_hpc.domain import TRAINING, Assignment, MeshKind, Shape
+from ogas_hpc.domain import Assignment, MeshKind, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.domain.messages import (
     Command,
@@ -29,9 +28,11 @@ from ogas_hpc.domain.messages import (
     Outcome,
 )
 from ogas_hpc.processes import follow_parent
+from ogas_hpc.schedulers import current_pool
 from ogas_hpc.solvers import SimulationError
 from ogas_hpc.solvers.errors import malformed
 from ogas_hpc.solvers.frames import checked, in_order
+from ogas_hpc.solvers.levels import Levels
 from ogas_hpc.solvers.meshes import require_alike, shape_and_kind
 from ogas_hpc.solvers.replay import Replay
 from ogas_hpc.store.directory import CampaignDirectory
@@ -56,11 +57,8 @@ class Simulator:
         self._directory, self._pipe = directory, pipe
         campaign = directory.campaign
         self._problem = solvers.describe(campaign)
-        device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-        self._solver = cache(partial(solvers.load_solver, campaign, device=device, scratch=scratch))
+        self._levels = Levels(campaign, self._problem, scratch, current_pool())
         self._replay = Replay(directory, self._problem.space)
-        if not campaign.replay_only:
-            self._solver(held_out=False)
         self._sender: FrameSender | None = None
         self._route: object = None
         self._shape: Shape | None = None
@@ -97,7 +95,7 @@ class Simulator:
     def _solve(self, order: Order) -> Generator[Sequence[Frame], None, None]:
         points = [self._problem.space.point(each.unit) for each in order.assignments]
         if not (steps := self._replay.steps(order.assignments[0])):
-            solve = self._solver(held_out=order.assignments[0].attempt.purpose != TRAINING)
+            solve = self._levels.solver(order.assignments[0], order.shape)
             with self._clocked(order):
                 steps = solve(points)
         try:

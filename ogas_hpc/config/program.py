@@ -9,6 +9,8 @@ from ogas_hpc.config.base import Settings, Whole, refusal
 
 PROGRAM = "program"
 """The value of `problem.solver` that stands for this table."""
+VOLUME = "volume"
+"""The field that weights a mesh's points, unless another is named."""
 _OPERATORS = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1", "&>"}
 
 
@@ -56,13 +58,37 @@ class ProgramSettings(Settings):
     fields: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
     """What to read from them: datasets, columns or fields. `U.x` is a vector's component."""
     coordinates: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
-    """The columns of a CSV file that place each row on the grid."""
+    """The columns of a CSV file that place each row on the grid, or the fields that place each
+    point of a mesh. A VTK file has `x`, `y` and `z`."""
+    mesh: bool = False
+    """The points form no grid. Each field is then a list of values, one for each point."""
+    weights: str | None = None
+    """On a mesh: the field of volumes or areas. By default `volume`, if there is one; for a VTK
+    file it is worked out from the cells."""
+    features: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    """On a mesh: fields that are inputs, such as the distance to the wall."""
+    regions: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    """On a mesh: fields that are not zero in a region of that name."""
     environment: dict[str, str] = Field(default_factory=dict)
     """Variables for the commands."""
     scratch: str | None = None
     """Where cases run, on the solver's node. `$NAME` is expanded there. By default `$TMPDIR`."""
     keep_failed: Whole = 5
     """Failed cases to keep, under `failed/` in the campaign's directory."""
+
+    @property
+    def mesh_fields(self) -> list[str]:
+        """Those that must be there to describe the mesh."""
+        named = [*self.coordinates, *self.features, *self.regions, self.weights]
+        return [name for name in named if name and self.mesh]
+
+    @model_validator(mode="after")
+    def _mesh_is_placed(self) -> Self:
+        if self.mesh and not 1 <= len(self.coordinates) <= 3:
+            raise refusal("a mesh needs 1 to 3 coordinates", 'add coordinates = ["x", "y"]')
+        if not self.mesh and (self.weights or self.features or self.regions):
+            raise refusal("weights, features and regions belong to a mesh", "add mesh = true")
+        return self
 
     @model_validator(mode="after")
     def _output_is_named(self) -> Self:

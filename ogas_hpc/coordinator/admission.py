@@ -9,6 +9,7 @@ from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.coordinator.held_out import check_shared_set
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.schedulers import choose_scheduler
+from ogas_hpc.solvers.levels import check_levels
 
 
 def admit(campaign: Campaign, file: Path) -> Campaign:
@@ -19,7 +20,7 @@ def admit(campaign: Campaign, file: Path) -> Campaign:
         check_physics(campaign, problem)
         check_shared_set(campaign, problem)
         campaign = choose_scheduler(campaign)
-        solvers.check_solver(campaign)
+        check_levels(campaign)
         return campaign
     except CampaignError as error:
         error.file = error.file or file

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ogas_hpc.background import Background
 from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
+from ogas_hpc.domain.levels import placed, with_level
 from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
@@ -37,7 +38,7 @@ class Archivist:
         calibration: HeldOutSet | None = None,
     ) -> None:
         """The simulation log must have been rolled back to the checkpoint."""
-        self._directory, self._problem = directory, problem
+        self._directory, self._problem = directory, (problem := with_level(problem))
         self._held_out = {VALIDATION: validation, CALIBRATION: calibration}
         self._journal = directory.journal()
         self._writer = ArchiveWriter(directory.path / ARCHIVE, problem)
@@ -119,7 +120,7 @@ class Archivist:
         if len(stored := set(writer.simulations)) < held.ledger.done:
             for each in held.store.trajectories(held.ledger.budget):
                 if each.simulation not in stored:
-                    point = self._problem.space.point(each.unit)
+                    point = self._problem.space.point(placed(self._problem, each.unit))
                     writer.add_trajectory(Row(each.simulation, name, point), each)
             writer.commit()
         if len(writer.simulations) >= held.ledger.done:

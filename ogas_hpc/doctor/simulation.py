@@ -15,24 +15,28 @@ from msgspec.structs import replace
 from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
+from ogas_hpc.domain.frame import Frame
 from ogas_hpc.processes import follow_parent
 from ogas_hpc.samplers import Design, constraint
-from ogas_hpc.schedulers.steps import first_jobs
+from ogas_hpc.schedulers.steps import first_groups
 from ogas_hpc.solvers.campaigns import Solver
 from ogas_hpc.solvers.frames import checked
+from ogas_hpc.solvers.meshes import in_words, shape_and_kind
+from ogas_hpc.solvers.thinning import check_mesh, most_points
 from ogas_hpc.store.directory import CampaignDirectory
 
 
 def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Cost:
     """Every role's job is billed for as long as the solvers work."""
-    cluster, validation = campaign.cluster, campaign.validation
+    validation = campaign.validation
     held_out = validation.simulations + validation.generated + campaign.calibration_simulations
     simulations = campaign.budget.simulations + held_out
     rounds = -(-simulations // campaign.in_flight)
     hours = rounds * campaign.problem.batch * seconds / 3600
-    jobs = [(count, cluster.resources(role)) for role, count in first_jobs(campaign).items()]
+    jobs = [(count, group.resources(campaign)) for group, count in first_groups(campaign).items()]
     return Cost(
         seconds=seconds,
         frames=frames,
@@ -49,7 +53,7 @@ def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
     design = Design(problem.space, campaign.seed, "uniform", constraint(campaign))
     points = [problem.space.point(design.unit(n)) for n in range(campaign.problem.batch)]
     try:
-        cost = _time(campaign, solve, points)
+        cost, last = _time(campaign, solve, points)
     except (Exception, SystemExit) as error:
         cause = (
             error.detail
@@ -58,8 +62,16 @@ def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
         )
         point = ", ".join(f"{name} = {reprlib.repr(value)}" for name, value in points[0].items())
         return sheet.finding("simulation", "failed", f"at {point}: {cause.strip()}")
-    check_buffer(campaign, replace(problem, shape=cost.shape, frames=cost.frames))
+    shape, mesh = shape_and_kind(last)
+    seen = replace(problem, shape=shape, mesh=mesh, fields=tuple(last.fields) or problem.fields)
+    check_buffer(campaign, replace(seen, frames=cost.frames))
+    check_physics(campaign, seen)
     detail = f"{cost.frames:,} frames of shape {cost.shape} in {cost.seconds:.3g} s"
+    if mesh:
+        check_mesh(campaign, mesh)
+        detail += f", on {in_words(mesh)}"
+        if (most := most_points(campaign, shape[0], mesh)) < cost.shape[1]:
+            detail += f"; training keeps {most:,} of its points"
     found = sheet.finding("simulation", "ok", detail)
     for key in ("cpu_hours", "gpu_hours"):
         if (limit := getattr(cluster, f"max_{key}")) and getattr(cost, key) > limit:
@@ -68,16 +80,19 @@ def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
     return replace(found, cost=cost)
 
 
-def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> Cost:
+def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> tuple[Cost, Frame]:
     began, count, shape = time.monotonic(), 0, None
     with closing(solve(points)) as steps:
         for frames in steps:
-            shape = checked(frames[0], shape, count).shape
+            last = frames[0]
+            checked(last.values, shape, count)
+            shape = shape_and_kind(last)[0]
             count += 1
     if not shape or (count < 2 and campaign.problem.kind != "steady"):
         fix = 'yield the state at 2 times or more, or once with problem.kind = "steady"'
         raise solvers.SimulationError("shape", f"the solver yielded {count} frames; {fix}")
-    return project(campaign, (time.monotonic() - began) / len(points), count, shape)
+    seconds = (time.monotonic() - began) / len(points)
+    return project(campaign, seconds, count, last.values.shape), last
 
 
 def main(path: str, scratch: str) -> None:

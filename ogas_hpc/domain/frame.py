@@ -39,18 +39,19 @@ class Frame:
         if isinstance(self.values, Mapping):
             object.__setattr__(self, "fields", tuple(map(str, self.values)))
             object.__setattr__(self, "values", list(self.values.values()))
-        parts = self.values if isinstance(self.values, (list, tuple)) else [self.values]
-        if any(hasattr(part, "filled") and np.ma.is_masked(part) for part in parts):
-            raise ValueError("a field has masked cells; give them a value, as in u.filled(0)")
-        if unknown := [name for name in self.units if name not in self.fields]:
-            raise ValueError(f"units are given for {unknown}, which are not fields")
-        if (self.start is None) != (self.grid is None):
-            raise ValueError("a part of a frame needs both `start` and `grid`")
         for name in ("features", "regions"):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, {})
             elif not isinstance(getattr(self, name), Mapping):
                 raise ValueError(f'{name} need names; give a dict, as in {name}={{"wall": ...}}')
+        parts = self.values if isinstance(self.values, (list, tuple)) else [self.values]
+        for part in (*parts, self.positions, self.weights, *self.features.values()):
+            if hasattr(part, "filled") and np.ma.is_masked(part):
+                raise ValueError("a field has masked cells; give them a value, as in u.filled(0)")
+        if unknown := [name for name in self.units if name not in self.fields]:
+            raise ValueError(f"units are given for {unknown}, which are not fields")
+        if (self.start is None) != (self.grid is None):
+            raise ValueError("a part of a frame needs both `start` and `grid`")
         if self.positions is None and (self.weights is not None or self.features or self.regions):
             raise ValueError("weights, features and regions belong to a mesh; give its `positions`")
         if self.positions is not None and self.grid is not None:

@@ -80,7 +80,7 @@ def _numbers(what: str, given: Any) -> Array:
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{what} are not an array: {error}") from error
-    if array.dtype.kind not in "biuf" or (hasattr(given, "filled") and np.ma.is_masked(given)):
+    if array.dtype.kind not in "biuf":
         raise ValueError(f"{what} are not all real numbers; give a plain array")
     return array
 

@@ -34,6 +34,7 @@ def describe(campaign: Campaign) -> Problem:
     _refuse_misplaced_keys(campaign)
     own = is_users(campaign) or campaign.replay_only
     problem = _users(campaign) if own else pdes.describe_built_in(campaign)
+    problem = replace(problem, levels=tuple(campaign.fidelity.levels))
     if settings.conditioning is None:
         return problem
     for name in settings.conditioning:
@@ -65,7 +66,7 @@ def load_solver(
         source = partial(frames_of, import_reference(settings.solver), steady=steady)
 
     def simulate(points: Sequence[Point]) -> Generator[Sequence[Frame], None, None]:
-        (point,) = points
+        (point,) = (each | campaign.fidelity.fixed for each in points)
         yielded = source(point)
         steps = frames.tidied(yielded, settings.units, settings.kind == "steady")
         if check:
@@ -111,6 +112,7 @@ def _refuse_misplaced_keys(campaign: Campaign) -> None:
         ("problem.interval", settings.kind == "steady" and settings.interval, "nothing has a time"),
         ("problem.python", settings.python and not is_reference(settings.solver), python),
         ("program", not runs and (program.commands or program.case or program.output), _UNUSED),
+        ("program.mesh", not runs and program.mesh, "a Python solver yields Frame(positions=)"),
     ):
         if misplaced:
             raise CampaignError(cause, "leave it out", key=key)

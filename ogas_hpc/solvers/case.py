@@ -36,7 +36,8 @@ def as_text(value: Any) -> str:
 
 def values_of(campaign: Campaign, point: Point) -> dict[str, str]:
     """What may stand in a template."""
-    values = {"folder": folder_of(campaign), "cpus": campaign.cluster.solvers.cpus, **point}
+    values = {"folder": folder_of(campaign), "cpus": campaign.cluster.solvers.cpus}
+    values |= (point := point | campaign.fidelity.fixed)
     for name, value in point.items():
         if isinstance(value, list):
             values |= {f"{name}[{index}]": each for index, each in enumerate(value)}

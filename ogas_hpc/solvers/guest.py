@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import faulthandler
 import importlib.util
+import io
 import itertools
 import json
 import math
@@ -52,7 +53,7 @@ class _Client:
     def __init__(self) -> None:
         self.wire = _beside("solvers/wire.py")
         self._pending: list[Any] = []
-        self._held, self._flushed = 0, 0.0
+        self._held, self._flushed, self._on_mesh = 0, 0.0, False
         self._connection = socket.socket(socket.AF_UNIX)
         self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection.connect(f"\0{os.environ[self.wire.ADDRESS]}")
@@ -66,7 +67,7 @@ class _Client:
         )
         self._pending.append(header + words)
         due = self._held >= self.wire.BATCH or monotonic() - self._flushed > self.wire.LINGER
-        if kind != self.wire.PART and (kind != self.wire.FRAME or due):
+        if kind not in (self.wire.PART, self.wire.MESH) and (kind != self.wire.FRAME or due):
             for piece in self._pending:
                 self._connection.sendall(piece)
             self._pending, self._held, self._flushed = [], 0, monotonic()
@@ -76,6 +77,24 @@ class _Client:
         return bytes(self.wire.fill(self._connection, bytearray(length)))
 
     def send(self, frame: Any) -> None:
+        self._on_mesh |= frame.positions is not None
+        (self._send_on_mesh if self._on_mesh else self._send_on_grid)(frame)
+        self.say(self.wire.FRAME, time=frame.time)
+
+    def _send_on_mesh(self, frame: Any) -> None:
+        """The arrays go as they are, so that the worker finds the same faults as in its own."""
+        arrays = [(key, "", getattr(frame, key)) for key in ("values", "positions", "weights")]
+        for key in ("features", "regions"):
+            arrays += [(key, str(name), array) for name, array in getattr(frame, key).items()]
+        arrays, data = [each for each in arrays if each[2] is not None], io.BytesIO()
+        for _, _, array in arrays:
+            np.save(data, np.asarray(array), allow_pickle=False)
+        names = [[each[:2] for each in arrays], list(frame.fields), dict(frame.units)]
+        self.say(self.wire.MESH, json.dumps(names), sizes=[0, 0, 0, data.tell()])
+        self._pending.append(data.getbuffer())
+        self._held += data.tell()
+
+    def _send_on_grid(self, frame: Any) -> None:
         names = frame.fields or [f"{self.wire.UNNAMED}{at}" for at in range(len(frame.values))]
         if len(names) != len(frame.values):
             raise ValueError(f"a frame has {len(frame.values)} channels, and the names {names}")
@@ -87,7 +106,6 @@ class _Client:
             self.say(self.wire.PART, text, sizes=[values.ndim, 0, 0, *sizes])
             self._pending.append(values.reshape(-1).data)
             self._held += values.nbytes
-        self.say(self.wire.FRAME, time=frame.time)
 
 
 def _rank() -> tuple[int, int]:

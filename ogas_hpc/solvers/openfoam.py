@@ -28,6 +28,12 @@ def field(path: Path, cells: int) -> Array:
     return values
 
 
+def cell_count(mesh: Path) -> int:
+    """Of a mesh of any polyhedra."""
+    labels = (_File(mesh / each).next_list("label") for each in ("owner", "neighbour"))
+    return 1 + max(int(each.max(initial=0)) for each in labels)
+
+
 def cell_centres(mesh: Path) -> Array:
     """The mean of each cell's six faces."""
     points = _File(mesh / "points").next_list("scalar", 3)

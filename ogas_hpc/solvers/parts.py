@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ogas_hpc.domain import Array, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import malformed
+from ogas_hpc.solvers.mesh_parts import MeshJoiner
 from ogas_hpc.solvers.wire import UNNAMED
 
 
@@ -25,10 +27,20 @@ class Assembly:
 
     def __init__(self) -> None:
         self.parts: dict[int, list[Part]] = defaultdict(list)
+        self.shares: dict[int, Frame] = {}
+        """On a mesh, each rank's points."""
         self.times: dict[int, float] = {}
         """Of the ranks that have ended it."""
 
-    def frame(self, number: int) -> Frame:
+    def frame(self, number: int, joiner: MeshJoiner) -> Frame:
+        times = [time for time in self.times.values() if not math.isnan(time)]
+        if times and not math.isclose(min(times), max(times), rel_tol=1e-6):
+            cause = f"ranks give frame {number} times from {min(times):g} to {max(times):g}"
+            raise malformed(cause, "end each frame on every rank")
+        if self.shares and self.parts:
+            raise malformed(f"only some ranks give frame {number} positions", "give them on all")
+        if self.shares:
+            return replace(joiner.joined(self.shares, number), time=min(times, default=None))
         fields: dict[str, list[Part]] = defaultdict(list)
         for _, parts in sorted(self.parts.items()):  # By rank, so that the order is always one.
             for part in parts:
@@ -37,10 +49,6 @@ class Assembly:
         if len(grids) != 1:
             cause = f"the fields of frame {number} have the grids {sorted(grids)}"
             raise malformed(cause, "send one field or more, all on one grid")
-        times = [time for time in self.times.values() if not math.isnan(time)]
-        if times and not math.isclose(min(times), max(times), rel_tol=1e-6):
-            cause = f"ranks give frame {number} times from {min(times):g} to {max(times):g}"
-            raise malformed(cause, "end each frame on every rank")
         wholes = [_whole(parts, f'"{name}" in frame {number}') for name, parts in fields.items()]
         named = [name for name in fields if not name.startswith(UNNAMED)]
         units = {name: fields[name][0].unit for name in named if fields[name][0].unit}

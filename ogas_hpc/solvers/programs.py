@@ -16,6 +16,7 @@ from ogas_hpc.solvers import guest
 from ogas_hpc.solvers.case import Case, filled, folder_of, values_of, words_of
 from ogas_hpc.solvers.commands import Commands
 from ogas_hpc.solvers.errors import SimulationError
+from ogas_hpc.solvers.mesh_parts import on_mesh
 from ogas_hpc.solvers.outputs import NUMBERED, Outputs
 from ogas_hpc.solvers.readers import format_of
 from ogas_hpc.solvers.receiver import Receiver
@@ -61,14 +62,16 @@ class Program:
                     chain = self._case.write(folder, point)
                 except OSError as error:  # The node's fault, such as a full disk.
                     raise SimulationError("lost", f"its case cannot be written: {error}") from error
+            steady = campaign.problem.kind == "steady"
             source: Outputs | Receiver
             if settings.output:
-                source = Outputs(settings, folder, campaign.problem.kind == "steady")
+                source = Outputs(settings, folder, steady)
             else:
-                source = stack.enter_context(closing(Receiver(point)))
+                source = stack.enter_context(closing(Receiver(point, steady)))
                 environment |= source.environment
             commands = stack.enter_context(closing(Commands(chain, folder, environment)))
-            yield from source.frames(commands)
+            for frame in source.frames(commands):
+                yield on_mesh(frame, settings) if settings.mesh else frame
 
 
 def check_program(campaign: Campaign) -> None:
@@ -77,8 +80,10 @@ def check_program(campaign: Campaign) -> None:
     for pattern in settings.output:
         kind, first = format_of(pattern), "".join(settings.coordinates[:1]).lower()
         has_times = kind in ("npy", "npz", "hdf5") or (kind == "csv" and first in ("t", "time"))
+        has_times &= not settings.mesh
         if campaign.problem.kind == "transient" and not (has_times or NUMBERED.search(pattern)):
-            fix = 'put * or {time} in it, list a time column first, or set problem.kind = "steady"'
+            column = "" if settings.mesh else " list a time column first,"
+            fix = f'put * or {{time}} in it,{column} or set problem.kind = "steady"'
             raise CampaignError(f"{pattern} is one frame", fix, key="program.output")
     for name in campaign.problem.units if settings.fields else ():
         if name not in settings.fields:

@@ -1,6 +1,7 @@
-"""Output files, as named arrays on a grid."""
+"""Output files, as named arrays on a grid or at the points of a mesh."""
 
 import importlib.util
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ogas_hpc.config.base import suggest
-from ogas_hpc.config.program import ProgramSettings
+from ogas_hpc.config.program import VOLUME, ProgramSettings
 from ogas_hpc.domain import Array, CampaignError
 from ogas_hpc.solvers import openfoam
+from ogas_hpc.solvers.cells import cell_sizes, point_sizes
 from ogas_hpc.solvers.columns import read_columns
 from ogas_hpc.solvers.errors import SimulationError, malformed
 
@@ -54,7 +56,8 @@ def on_grid(positions: Array) -> Array:
         rows[tuple(ranks)] = np.arange(len(positions))
         if rows.min() >= 0:
             return rows
-    raise ValueError(f"its {len(positions)} places do not fill a rectilinear grid once each")
+    cause = f"its {len(positions)} places do not fill a rectilinear grid once each"
+    raise ValueError(f"{cause}; if they are a mesh, set program.mesh = true")
 
 
 class Reader:
@@ -63,6 +66,9 @@ class Reader:
     def __init__(self, settings: ProgramSettings, case: Path) -> None:
         self._settings, self._case = settings, case
         self._formats = [format_of(pattern) for pattern in settings.output]
+        self._needed = list(dict.fromkeys([*settings.fields, *settings.mesh_fields]))
+        optional = [VOLUME] if settings.mesh and not settings.weights else []
+        self._wanted = list(dict.fromkeys([*self._needed, *optional]))
 
     def read(self, files: Sequence[Path]) -> dict[str, Array]:
         """`files` has one for each pattern of `program.output`."""
@@ -72,19 +78,19 @@ class Reader:
             try:
                 fields = self._open(index, file)
                 offered += fields
-                for name in self._settings.fields:
+                for name in self._wanted:
                     vector, _, part = name.rpartition(".")
                     if name in fields:
                         found[name] = fields[name](None)
                     elif vector in fields and part in _COMPONENTS:
                         found[name] = fields[vector](_COMPONENTS[part])
             except (Exception, SystemExit) as error:  # Each library has its own; meshio exits.
-                cause = f"{file.relative_to(self._case)} cannot be read: {error}"
+                cause = f"{os.path.relpath(file, self._case)} cannot be read: {error}"
                 raise SimulationError("shape", cause) from error
-        for name in self._settings.fields:
+        for name in self._needed:
             if name not in found:
                 raise malformed(f'the output has no field "{name}"', suggest(name, offered))
-        return {name: found[name] for name in self._settings.fields}
+        return {name: found[name] for name in self._wanted if name in found}
 
     def _open(self, index: int, file: Path) -> _Fields:
         match self._formats[index]:
@@ -96,7 +102,7 @@ class Reader:
             case "hdf5":
                 return _hdf5(file)
             case "vtk":
-                return _vtk(file)
+                return _vtk_mesh(file, self._settings) if self._settings.mesh else _vtk(file)
             case "csv":
                 return self._csv(file)
         values = openfoam.field(file, self._cells.size)
@@ -104,7 +110,7 @@ class Reader:
 
     def _npy(self, index: int, file: Path) -> _Fields:
         """The file names nothing: it holds one of the fields or, if it is alone, all."""
-        names, values = self._settings.fields, np.load(file)
+        names, values = self._needed, np.load(file)
         if len(names) == len(self._formats):
             names, values = [names[index]], values if len(values) == 1 else values[None]
         elif len(self._formats) > 1 or len(values) != len(names):
@@ -113,6 +119,10 @@ class Reader:
 
     def _csv(self, file: Path) -> _Fields:
         coordinates = self._settings.coordinates
+        if self._settings.mesh:
+            others = [name for name in self._wanted if name not in coordinates]
+            columns = read_columns(file, coordinates, others)
+            return {name: partial(_placed, each, slice(None)) for name, each in columns.items()}
         fields = self._settings.fields
         unasked = [] if coordinates else [name for name in "xy" if name not in fields]
         columns = read_columns(file, coordinates, [*fields, *unasked])
@@ -126,7 +136,10 @@ class Reader:
 
     @cached_property
     def _cells(self) -> Array:
-        return on_grid(openfoam.cell_centres(self._case / "constant" / "polyMesh"))
+        folder = self._case / "constant" / "polyMesh"
+        if self._settings.mesh:
+            return np.arange(openfoam.cell_count(folder))
+        return on_grid(openfoam.cell_centres(folder))
 
 
 def _hdf5(file: Path) -> _Fields:
@@ -158,6 +171,24 @@ def _vtk(file: Path) -> _Fields:
     # Where there are both, the points' values were interpolated from the cells'.
     fields: _Fields = {name: partial(at_points, name) for name in mesh.point_data}
     return fields | {name: partial(in_cells, name) for name in mesh.cell_data}
+
+
+def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
+    """The cells, if they have the first field, or else the points."""
+    import meshio
+
+    mesh, first = meshio.read(file), settings.fields[0]
+    sized = not settings.weights and any(block.type != "vertex" for block in mesh.cells)
+    if {first, first.rpartition(".")[0]} & mesh.cell_data.keys():
+        arrays = {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()}
+        centres = [mesh.points[block.data].mean(axis=1, dtype=float) for block in mesh.cells]
+        places, sizes = np.concatenate(centres), lambda: np.concatenate(cell_sizes(mesh))
+    else:
+        arrays, places, sizes = mesh.point_data, mesh.points, lambda: point_sizes(mesh)
+    arrays = dict(zip("xyz", places.T, strict=False)) | arrays
+    if sized and VOLUME not in arrays:
+        arrays[VOLUME] = sizes()
+    return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
 
 
 def _stored(arrays: Any, key: str | int, component: int | None) -> Array:

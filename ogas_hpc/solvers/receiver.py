@@ -1,5 +1,6 @@
 """The worker's end of the clients' socket: it answers about the point, and yields whole frames."""
 
+import io
 import json
 import math
 import os
@@ -10,6 +11,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from ogas_hpc.solvers import wire
 from ogas_hpc.solvers.case import as_text
 from ogas_hpc.solvers.commands import Commands
 from ogas_hpc.solvers.errors import SimulationError, malformed
+from ogas_hpc.solvers.mesh_parts import MeshJoiner
 from ogas_hpc.solvers.parts import Assembly, Part
 
 _CREDENTIALS = struct.Struct("3i")
@@ -36,7 +39,7 @@ class _Client:
 
 
 class Receiver:
-    def __init__(self, point: Point) -> None:
+    def __init__(self, point: Point, steady: bool = False) -> None:
         self._point, name = point, f"ogas-{secrets.token_hex(16)}"
         self.environment = {wire.ADDRESS: name}
         self._listener = socket.socket(socket.AF_UNIX)
@@ -47,6 +50,7 @@ class Receiver:
         self._clients: dict[int, _Client] = {}
         self._ranks = 0
         self._open: dict[int, Assembly] = defaultdict(Assembly)
+        self._joiner = MeshJoiner(steady)
 
     def frames(self, commands: Commands) -> Iterator[Frame]:
         """Ranks are heard in any order: one may be waiting, in MPI, for another to be heard."""
@@ -95,11 +99,13 @@ class Receiver:
             case wire.PART:
                 part = _part(connection, text, *numbers)
                 self._open[client.frames].parts[client.rank].append(part)
+            case wire.MESH:
+                self._open[client.frames].shares[client.rank] = _share(connection, text, numbers[3])
             case wire.FRAME:
                 number, client.frames = client.frames, client.frames + 1
                 self._open[number].times[client.rank] = time
                 if len(self._open[number].times) == self._ranks:
-                    return self._open.pop(number).frame(number)
+                    return self._open.pop(number).frame(number, self._joiner)
             case wire.OPEN:
                 self._join(client, *numbers[3:6])
             case wire.NUMBERS | wire.TEXT | wire.POINT:
@@ -167,6 +173,18 @@ def _part(
     flat = wire.fill(connection, np.empty(math.prod(padded), np.float32))
     values = flat.reshape(padded, order="F" if fortran else "C")
     return Part(name, unit, values[tuple(slice(ghosts, ghosts + n) for n in shape)], start, grid)
+
+
+def _share(connection: socket.socket, text: str, size: int) -> Frame:
+    names, fields, units = json.loads(text)
+    data = io.BytesIO(wire.fill(connection, bytearray(size)))
+    given: dict[str, Any] = {"features": {}, "regions": {}}
+    for key, name in names:
+        if key in ("features", "regions"):
+            given[key][name] = np.load(data)
+        else:
+            given[key] = np.load(data)
+    return Frame(fields=fields, units=units, **given)
 
 
 def _foreign() -> SimulationError:

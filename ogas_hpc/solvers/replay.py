@@ -43,7 +43,9 @@ class Replay:
         attempt, unit = assignment.attempt, assignment.unit
         try:
             archive = self._archive(group)
-            if row >= len(archive) or not np.allclose(self._space.unit(archive.point(row)), unit):
+            if row >= len(archive) or not np.allclose(
+                self._space.unit(archive.point(row)), unit[: self._space.dimensions]
+            ):
                 cause = f"row {row} is not what it was when this campaign was submitted"
                 raise CampaignError(cause, "restore the archive", file=archive.path)
             whole = attempt.purpose != TRAINING or self._campaign.data.archive

@@ -4,7 +4,7 @@ import numpy as np
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.base import suggest
-from ogas_hpc.domain import Array, Geometry, MeshKind
+from ogas_hpc.domain import Array, CampaignError, Geometry, MeshKind
 from ogas_hpc.domain.parcel import pack
 from ogas_hpc.domain.strata import Strata, allot, fronts, stratify
 from ogas_hpc.solvers.errors import malformed
@@ -23,13 +23,23 @@ def most_points(campaign: Campaign, channels: int, kind: MeshKind) -> int:
     return campaign.mesh.keep or max(campaign.mesh.points, room // (4 * rows))
 
 
-def appeal(campaign: Campaign, kind: MeshKind, strata: Strata) -> Array:
-    favour = campaign.mesh.favour
-    for name in favour.keys() - set(kind.regions):
+def check_mesh(campaign: Campaign, kind: MeshKind) -> None:
+    """What can be checked only once a frame has shown the problem to be on meshes."""
+    for name in campaign.mesh.favour.keys() - set(kind.regions):
         fix = suggest(name, kind.regions) if kind.regions else "give the frames `regions`"
-        raise malformed(f'mesh.favour names "{name}", which is not a region of the mesh', fix)
-    places = {kind.regions.index(name): share for name, share in favour.items()}
-    return strata.appeal(campaign.mesh.draw, places)
+        raise CampaignError(f'"{name}" is not a region of the mesh', fix, key="mesh.favour")
+    if campaign.sampler.needs_surrogate:
+        cause = f"{campaign.sampler.method} scores points before they run, when they have no mesh"
+        raise CampaignError(cause, 'use "ogas" or "breed"', key="sampler.method")
+
+
+def appeal(campaign: Campaign, kind: MeshKind, strata: Strata) -> Array:
+    try:
+        check_mesh(campaign, kind)
+    except CampaignError as error:
+        raise malformed(f"{error.key}: {error.cause}", error.fix) from error
+    favour = {kind.regions.index(name): share for name, share in campaign.mesh.favour.items()}
+    return strata.appeal(campaign.mesh.draw, favour)
 
 
 def thin(campaign: Campaign, channels: int, kind: MeshKind, strata: Strata) -> Strata:

@@ -24,6 +24,7 @@ FRAME = 5  # This rank has sent all its parts of a frame.
 CLOSE = 6
 POINT = 7  # The answer is the whole point, as JSON.
 FAILED = 8  # The text is a traceback.
+MESH = 9  # Python only. The text is JSON that names arrays, which follow as shape[0] bytes of .npy.
 
 BATCH, LINGER = 2**20, 0.1
 """Whole messages are held back up to these bytes and seconds: waking the worker is costly."""

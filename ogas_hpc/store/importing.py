@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ogas_hpc.store.directory import VALIDATION
 from ogas_hpc.store.files import partial_name, publish
 from ogas_hpc.store.foreign import Choices, files_in, open_runs
 
+_Source = TypeVar("_Source")
 _LOG_RATIO = 100
 """A positive parameter whose ends are this far apart gets a logarithmic scale."""
 
@@ -30,25 +31,45 @@ def import_runs(
     periodic: bool,
     tell: Callable[[str], None],
 ) -> Problem:
-    """Write the archive `target`, which appears only when it is whole."""
-    if target.exists():
-        raise CampaignError("it exists already", "choose a new name", file=target, key="--to")
     files, spare = _files(sources), _files(held_out)
     files = [file for file in files if file not in spare]
     problem = _survey([*files, *spare], choices, periodic, target.stem)
+
+    def copy(file: Path, writer: ArchiveWriter) -> None:
+        tell(f"{file}: {_copy(file, choices, writer)}")
+
+    write_archive(target, problem, files, spare, copy)
+    return problem
+
+
+def write_archive(
+    target: Path,
+    problem: Problem,
+    sources: Sequence[_Source],
+    held_out: Sequence[_Source],
+    copy: Callable[[_Source, ArchiveWriter], None],
+) -> None:
+    """`target` appears only when it is whole."""
+    if target.exists():
+        raise CampaignError("it exists already", "choose a new name", file=target, key="--to")
     partial = partial_name(target)
     try:
-        for folder, chosen in ((partial, files), (partial / VALIDATION, spare)):
+        for folder, chosen in ((partial, sources), (partial / VALIDATION, held_out)):
             writer = ArchiveWriter(folder, problem)
-            for file in chosen:
-                tell(f"{file}: {_copy(file, choices, writer)}")
+            for source in chosen:
+                copy(source, writer)
             if not writer.simulations and (chosen or folder == partial):
                 raise CampaignError("no simulation is left to import", "name other files")
             writer.commit()
         publish(partial, target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    return problem
+
+
+def space_of(points: Sequence[Point]) -> Space:
+    """The smallest that holds the points, without the parameters that never vary."""
+    kinds = {key: _parameter(key, [point[key] for point in points]) for key in points[0]}
+    return Space({key: kind for key, kind in kinds.items() if kind})
 
 
 def _files(sources: Sequence[Path]) -> list[Path]:
@@ -75,12 +96,11 @@ def _survey(files: Sequence[Path], choices: Choices, periodic: bool, name: str) 
             points += runs.points
     if not points:
         raise CampaignError("the files hold no simulation", "name other files")
-    kinds = {key: _parameter(key, [point[key] for point in points]) for key in points[0]}
-    parameters = {key: kind for key, kind in kinds.items() if kind}
+    space = space_of(points)
     return Problem(
         name=name,
-        space=Space(parameters),
-        conditioning=tuple(parameters),
+        space=space,
+        conditioning=tuple(space.parameters),
         kind="steady" if runs.steady else "transient",
         periodic=periodic or runs.periodic,
         shape=runs.shape,

@@ -1,0 +1,111 @@
+"""Making an archive of runs on meshes, from a table that lists their files and parameters."""
+
+import glob
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from ogas_hpc.config.base import suggest
+from ogas_hpc.config.design import read_points, read_texts
+from ogas_hpc.config.program import ProgramSettings
+from ogas_hpc.domain import CampaignError, Choice, Point, Problem, Real, Space, Trajectory
+from ogas_hpc.domain.frame import Frame
+from ogas_hpc.solvers.errors import SimulationError
+from ogas_hpc.solvers.frames import tidied
+from ogas_hpc.solvers.mesh_parts import on_mesh
+from ogas_hpc.solvers.meshes import MeshFrame, require_alike
+from ogas_hpc.solvers.readers import Reader
+from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.importing import space_of, write_archive
+
+_FILE, _KEY = "file", "SOURCE"
+_Run = tuple[list[Path], Point]
+
+
+def import_meshes(
+    tables: Sequence[Path],
+    held_out: Sequence[Path],
+    target: Path,
+    settings: ProgramSettings,
+    parameters: Sequence[str],
+    tell: Callable[[str], None],
+) -> Problem:
+    """A row's `file` is one frame, or has a `*` for the numbers of several."""
+    runs, spare = (
+        [r for each in some for r in _runs(each, parameters)] for some in (tables, held_out)
+    )
+    runs = [run for run in runs if run[0] not in [files for files, _ in spare]]
+    every = [*runs, *spare]
+    if len({tuple(sorted(point)) for _, point in every}) != 1:
+        raise CampaignError("the tables have no rows, or different columns", "use --parameter")
+    space, steady = space_of([point for _, point in every]), all(len(r[0]) == 1 for r in every)
+    problem = Problem(
+        name=target.stem,
+        space=space,
+        conditioning=tuple(space.parameters),
+        kind="steady" if steady else "transient",
+        shape=(len(settings.fields),),
+        fields=tuple(settings.fields),
+    )
+
+    def copy(run: _Run, writer: ArchiveWriter) -> None:
+        nonlocal problem
+        files, point = run
+        try:
+            frames = _frames(files, settings, steady)
+            writer.problem = problem = replace(problem, mesh=problem.mesh or frames[0].kind)
+            require_alike(frames[0].kind, problem.mesh, 0)
+        except SimulationError as error:
+            if error.failure != "diverged":
+                raise CampaignError(error.detail, "nothing was imported", file=files[0]) from error
+            tell(f"{files[0]}: left out ({error.detail})")
+            return
+        meshes = tuple(frame.geometry for frame in frames)
+        still, number = all(mesh is meshes[0] for mesh in meshes), len(writer.simulations)
+        trajectory = Trajectory(
+            number,
+            np.empty(0),
+            np.stack([frame.values for frame in frames]),
+            meshes[:1] if still else meshes,
+        )
+        writer.add_trajectory(Row(number, "import", point), trajectory)
+        tell(f"{files[0]}: imported, {frames[0].values.shape[1]:,} points")
+
+    write_archive(target, problem, runs, spare, copy)
+    return problem
+
+
+def _frames(files: list[Path], settings: ProgramSettings, steady: bool) -> list[MeshFrame]:
+    if len(files) == 1 and not steady:
+        raise SimulationError("diverged", "one frame, where other runs have several")
+    reader = Reader(settings.model_copy(update={"output": [files[0].name]}), files[0].parent)
+    frames = (on_mesh(Frame(reader.read([file])), settings) for file in files)
+    return [frame for frame in tidied(frames, {}) if isinstance(frame, MeshFrame)]
+
+
+def _runs(table: Path, parameters: Sequence[str]) -> list[_Run]:
+    texts = read_texts(table, _FILE, _KEY)
+    patterns = texts.pop(_FILE)
+    for name in set(parameters) - texts.keys():
+        raise CampaignError(f'it has no column "{name}"', suggest(name, texts), file=table)
+    kinds = {
+        name: Real(0, 1)
+        if any(re.match(r"[-+.,]*\d", cell) for cell in texts[name])
+        else Choice(tuple(dict.fromkeys(texts[name])))
+        for name in parameters or texts
+    }
+    points = read_points(table, Space(kinds), _KEY) if kinds else [{} for _ in patterns]
+    return [(_files(table, each), point) for each, point in zip(patterns, points, strict=True)]
+
+
+def _files(table: Path, pattern: str) -> list[Path]:
+    """In the order of the numbers in their names."""
+    escaped = "*".join(map(glob.escape, pattern.split("*")))
+    if not (names := glob.glob(escaped, root_dir=table.parent)):  # noqa: PTH207
+        fix = "give paths from the table's folder"
+        raise CampaignError(f'no file matches "{pattern}"', fix, file=table)
+    names.sort(key=lambda name: [float(each) for each in re.findall(r"\d+(?:\.\d+)?", name)])
+    return [(table.parent / name).resolve() for name in names]
