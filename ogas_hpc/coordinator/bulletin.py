@@ -119,6 +119,7 @@ class Bulletin:
             sampler_transport=self._steering.transport,
             simulations=counts(ledgers[:1]),
             held_out=counts(ledgers[1:]),
+            levels=self._agenda.quota.spending,
             workers=len(self._dispatcher.workers),
             buffer=self._crew.fill,
             loss=progress.loss,

@@ -104,6 +104,7 @@ def _scalars(evaluation: Evaluation) -> dict[str, float]:
     names = ("mean", "std", "p99", "max")
     scalars = {f"validation/{name}": getattr(evaluation, name) for name in names}
     scalars |= {f"standardised/{name}": value for name, value in evaluation.standardised.items()}
+    scalars |= {f"quantities/{name}": each.mean for name, each in evaluation.quantities.items()}
     return scalars | {"validation/baseline": evaluation.persistence}
 
 

@@ -93,7 +93,7 @@ def rollout(facts: Facts) -> Section | None:
         return section
     errors = np.array(facts.evaluation.rollout).clip(FLOOR)
     section.text = "From each held-out simulation's first frame, the surrogate feeds on itself."
-    chart, axes = charts.panel("predicted steps", "mean error")
+    chart, axes = charts.panel("predicted frames", "mean error")
     axes.plot(np.arange(len(errors)) + 1, errors, c=BLUE, marker="o" if len(errors) < 30 else None)
     charts.whole_numbers(axes.xaxis)
     charts.logarithmic(axes.yaxis)
@@ -101,14 +101,14 @@ def rollout(facts: Facts) -> Section | None:
     rows = [(f"{length:,}", percent(errors[length - 1])) for length in lengths]
     section.blocks += [
         Chart(charts.svg(chart), "Error along a rollout"),
-        Table("In figures", ("After steps", "Mean error"), rows),
+        Table("In figures", ("After frames", "Mean error"), rows),
     ]
-    end = f"{percent(errors[-1])} after {counted(len(errors), 'step')}"
+    end = f"{percent(errors[-1])} after {counted(len(errors), 'frame')}"
     if errors.max() <= _DRIFTED:
-        section.finding = Finding("good", f"A rollout's mean error is {end}, the longest tested.")
+        section.finding = Finding("good", f"A rollout's mean error is {end}, the most tested.")
     else:
         passed = int(np.argmax(errors > _DRIFTED)) + 1
-        fact = f"A rollout's mean error passes {percent(_DRIFTED)} at step {passed}, and is {end}."
+        fact = f"A rollout's mean error passes {percent(_DRIFTED)} at frame {passed}, and is {end}."
         advice = "Keep rollouts shorter, or train longer, with a higher training.unroll."
         section.finding = Finding("warn", fact, advice)
     return section
@@ -145,7 +145,7 @@ def _trend(facts: Facts) -> Finding | None:
 def _judge_trend(facts: Facts, half: Evaluation, last: Evaluation) -> Finding:
     change = f"from {percent(half.mean)} at step {half.step:,} to {percent(last.mean)}"
     if last.mean < 0.8 * half.mean:
-        advice = "For less, resume with a higher budget.steps and budget.simulations."
+        advice = "To go further, resume with a larger [budget]."
         done = facts.status.state == "finished"
         return Finding("note", f"The mean error kept falling, {change}.", advice * done)
     if last.mean > 1.2 * half.mean:

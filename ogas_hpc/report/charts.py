@@ -78,7 +78,7 @@ def logarithmic(axis: Axis, *, percents: bool = True) -> None:
     if decades < 0.8:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.4 else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.8 else (1,)))
     axis.set_minor_locator(NullLocator())
     text = percent if percents else figure
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value, 3)))

@@ -41,10 +41,10 @@ class Coordinate:
         values = units[:, self.column].clip(0, 1 - 1e-7)
         return (values >= group[0]) & (values < group[1])
 
-    def describe(self, group: tuple[float, float]) -> str:
+    def describe(self, *groups: tuple[float, float]) -> str:
         inset = 0 if isinstance(self.kind, Real) else 1e-9
-        low, high = self.text(group[0] + inset), self.text(group[1] - inset)
-        return f"{self.name} is {low}" + (f" to {high}" if high != low else "")
+        ends = [(self.text(low + inset), self.text(high - inset)) for low, high in groups]
+        return f"{self.name} is " + " or ".join(" to ".join(dict.fromkeys(each)) for each in ends)
 
     def label(self, axis: Axis) -> None:
         """Mark an axis of unit coordinates with the solver's values."""
@@ -68,6 +68,7 @@ def coordinates_of(space: Space) -> list[Coordinate]:
 
 def telling(space: Space, units: Array, values: Array) -> list[Coordinate]:
     """Those that explain the order of `values` better than chance, of however many, would."""
+    units = units[:, : space.dimensions]  # A fidelity level may follow.
     columns = relevant_columns(units, rankdata(values), 0) if len(values) > 8 else ()
     every = coordinates_of(space)
     return [every[column] for column in columns]

@@ -58,17 +58,19 @@ def hardness(facts: Facts) -> Section | None:
         title = f"Error against the {_PANELS} most telling of {len(effects)} parameters"
     caption = (
         "A dot is a held-out simulation's mean error, and a line the median in that part of the"
-        " range. Orange: more than chance would give. Parameters are judged one at a time."
+        " range. Orange: more than chance would give."
     )
     section.blocks.append(Chart(charts.svg(chart), title, caption, wide=True))
     if (first := effects[0]).clear:
-        hardest = max(first.medians, key=first.medians.__getitem__)
+        most, least = max(first.medians.values()), min(first.medians.values())
+        hardest = [
+            group for group, error in first.medians.items() if error >= most / first.ratio**0.2
+        ]
         fact = (
-            f"It is hardest where {first.coordinate.describe(hardest)}: the error there is"
-            f" {percent(first.medians[hardest])}, against {percent(min(first.medians.values()))}"
-            " at the easiest values."
+            f"It is hardest where {first.coordinate.describe(*hardest)}: the error is"
+            f" {percent(most)} there, against {percent(least)} at best."
         )
-        section.finding = Finding("note", fact, "If you do not need those, narrow [space].")
+        section.finding = Finding("note", fact, "Narrow [space], if you can.")
     else:
         section.text = f"In {counted(len(errors), 'simulation')}, no parameter stands out."
     return section

@@ -41,7 +41,7 @@ def judge(facts: Facts) -> Verdict:
 
 def _measured(facts: Facts, error: Evaluation) -> tuple[Tone, str, str]:
     gain = _gain(error)
-    what = "its field" if facts.steady else "one predicted step"
+    what = "the predicted field" if facts.steady else "a frame predicted from the one before"
     text = (
         f"The error is the RMS difference between {what} and the solver's, as a share of the"
         f" solver's RMS. It was measured at step {error.step:,}, on"
@@ -49,10 +49,8 @@ def _measured(facts: Facts, error: Evaluation) -> tuple[Tone, str, str]:
     )
     if gain <= 1:
         return "bad", f"The surrogate is no better than {facts.baseline}", text
-    headline = (
-        f"The surrogate is {percent(error.mean)} off the solver on average,"
-        f" and {percent(error.max)} at worst"
-    )
+    mean = percent(error.mean) + " per frame" * (not facts.steady)
+    headline = f"The surrogate's error is {mean} on average, and {percent(error.max)} at worst"
     return "good" if gain >= _CLEARLY_BETTER and not _caveats(error) else "warn", headline, text
 
 
