@@ -22,12 +22,13 @@ def allowed(point):
 def simulate(point):
     rng = np.random.default_rng(int(point["a"] * 2**40))
     for _ in range(3):
-        yield rng.normal(size=(1, 8)) * (np.nan if point["a"] < 0.15 else 1)
+        yield {"u": rng.normal(size=8) * (np.nan if point["a"] < 0.15 else 1)}
 """
 SETTINGS = {
     "problem.constraint": "solver.py:allowed",
     "space.a": [0, 1],
     "quantities.mass.kind": "total",
+    "quantities.mass.field": "u",
     "sampler.method": "uniform",
     "surrogate.width": 4,
     "training.learning_rate": 1e-6,
