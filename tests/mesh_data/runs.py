@@ -3,6 +3,7 @@
 import contextlib
 import socket
 
+import meshio
 import numpy as np
 
 from ogas_hpc import Frame
@@ -39,6 +40,13 @@ def frames(simulation, points, moves):
 
 def weights(points):
     return 1e-3 ** (np.arange(points) / points)
+
+
+def triangles(path, scale=1.0):
+    points = np.array([[0, 0, 0], [3, 0, 0], [0, 1, 0], [3, 3, 0]]) * scale
+    at_points = {"U": points + 1, "wall": np.array([0, 7, 0, 0])}
+    cells = [("triangle", [[0, 1, 2], [1, 3, 2]])]
+    meshio.Mesh(points, cells, at_points, {"p": [[scale, 2.0]]}).write(path)
 
 
 def check(batch):

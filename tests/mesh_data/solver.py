@@ -23,6 +23,6 @@ def mesh(points, seed=0):
 
 def simulate(point):
     given = mesh(int(200 + 600 * point["speed"]))
-    for step in range(int(point.get("frames", 4))):
+    for step in range(4):
         u, p = field(given["positions"].T, point["speed"], step / 10)
         yield ogas_hpc.Frame({"u": u, "p": p}, time=step / 10, **({} if step % 2 else given))

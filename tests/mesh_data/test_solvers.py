@@ -13,6 +13,7 @@ from ogas_hpc.solvers import SimulationError
 from ogas_hpc.solvers.cells import cell_sizes, point_sizes
 from ogas_hpc.solvers.frames import resampled, tidied
 from ogas_hpc.solvers.mesh_parts import MeshJoiner
+from tests.mesh_data.runs import triangles
 from tests.solvers.ways import failure, frames, settings
 
 U, X = np.arange(10.0).reshape(2, 5), np.arange(10.0).reshape(5, 2)
@@ -113,13 +114,6 @@ def test_cells_have_their_sizes_and_boundary_cells_none(cell, corners, size):
     mesh = meshio.Mesh(CUBE, [(cell, [list(corners)]), ("line", [[0, 1]])])
     assert np.concatenate(cell_sizes(mesh)) == pytest.approx([size, 0])
     assert point_sizes(mesh).sum() == pytest.approx(size)
-
-
-def triangles(path, scale=1.0):
-    points = np.array([[0, 0, 0], [3, 0, 0], [0, 1, 0], [3, 3, 0]]) * scale
-    at_points = {"U": points + 1, "wall": np.array([0, 7, 0, 0])}
-    cells = [("triangle", [[0, 1, 2], [1, 3, 2]])]
-    meshio.Mesh(points, cells, at_points, {"p": [[scale, 2.0]]}).write(path)
 
 
 @pytest.mark.parametrize(
