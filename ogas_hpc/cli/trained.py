@@ -22,11 +22,16 @@ def campaign_at(path: Path) -> Campaign:
 
 
 def open_surrogate(path: Path, steps: int | None = None) -> "Surrogate":
+    """Users' files are found where they are now, also if the campaign has moved."""
     campaign = campaign_at(path)
     if steps and campaign.problem.kind == "steady":
         raise CampaignError("a steady problem has no time to roll out", "leave out --steps")
 
-    from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
+    from ogas_hpc.physics import Laws, Quantities  # Last, since torch takes seconds to import.
+    from ogas_hpc.surrogates import load
 
     model = campaign.surrogate.model
-    return load(path, model=model if is_reference(model) else None)
+    surrogate = load(path, model=model if is_reference(model) else None)
+    laws = Laws.model_validate(Laws.declared(campaign))
+    surrogate.quantities = Quantities(surrogate.problem, laws)
+    return surrogate

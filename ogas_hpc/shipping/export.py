@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.shipping import parameters
@@ -65,8 +66,21 @@ def _example(portable: Portable) -> list[Tensor]:
     return example
 
 
+class _Spelled(torch.nn.Module):
+    def __init__(self, portable: Portable, example: list[Tensor]) -> None:
+        super().__init__()
+        trace = make_fx(portable, tracing_mode="symbolic", _allow_non_fake_inputs=True)
+        self.traced = trace(*example)
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.traced(*inputs)
+
+
 def _traced(portable: Portable, example: list[Tensor], sizes: list[Any]) -> ExportedProgram:
-    program = torch.export.export(portable, tuple(example), dynamic_shapes={"inputs": tuple(sizes)})
+    module: torch.nn.Module = portable
+    if portable.differentiates:  # torch.export takes autograd's work only once it is spelled out.
+        module = _Spelled(portable, example)
+    program = torch.export.export(module, tuple(example), dynamic_shapes={"inputs": tuple(sizes)})
     program.example_inputs = None  # They would be pickled.
     for module in program.graph_module.modules():
         for node in module.graph.nodes:

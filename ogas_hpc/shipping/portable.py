@@ -1,5 +1,6 @@
 """A surrogate as one torch module: tensors in, tensors out, in the solver's units."""
 
+import copy
 from typing import Any
 
 import torch
@@ -19,7 +20,11 @@ class Portable(nn.Module):
 
     def __init__(self, surrogate: Surrogate, level: float | None, steps: int | None) -> None:
         super().__init__()
-        self.problem, self.ensemble, self.steps = surrogate.problem, surrogate.ensemble, steps
+        self.problem, self.steps = surrogate.problem, steps
+        self.ensemble = copy.deepcopy(surrogate.ensemble)
+        if self.ensemble.on_mesh:
+            self.ensemble.on_mesh.traced = True
+        self.differentiates = bool(self.problem.mesh and surrogate.laws.physics.divergence_free)
         self.features = surrogate.architecture.features
         self.weighted = bool(surrogate.laws.physics.conserved)
         self.band = self.support = None

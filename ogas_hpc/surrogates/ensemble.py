@@ -109,7 +109,7 @@ class Ensemble(nn.Module):
             output = self.on_mesh(member, None if self.steady else state, conditions, cloud)
         elif self.steady:
             output = member(
-                self.coordinates.expand(len(state), *self.coordinates.shape), conditions
+                self.coordinates.expand(state.shape[0], *self.coordinates.shape), conditions
             )
         else:
             output = member(state, conditions)

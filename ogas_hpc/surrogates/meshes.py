@@ -17,6 +17,8 @@ class OnMesh(nn.Module):
         self.placement, self.reads_mesh = placement, reads_mesh
         self.chunk: int | None = None
         """Points that a prediction works on at once. By default, what suits the device."""
+        self.traced = False
+        """Whether it is being exported. A trace cannot loop over a size that it does not know."""
 
     def forward(
         self, network: PointNetwork, state: Tensor | None, conditions: Tensor, cloud: Cloud
@@ -28,19 +30,18 @@ class OnMesh(nn.Module):
             return x if state is None else torch.cat([x, state[..., points]], 1)
 
         everywhere, nodes = slice(None), cloud.nodes.expand(conditions.shape[0], -1)
-        exporting = torch.compiler.is_exporting()
         if isinstance(network, WholeMesh) or (self.training and self.reads_mesh):
             whole: Tensor = network(inputs(everywhere), conditions, nodes)
             return whole
         if self.reads_mesh:
             # Any points after the last that counts are only queries.
-            size = nodes.shape[1] if exporting else int(nodes[0].count_nonzero())
+            size = nodes.shape[1] if self.traced else int(nodes[0].count_nonzero())
             support = spread_out(size, torch.sym_min(size, SUPPORT)).to(nodes.device)
             summary = network.summarise(inputs(support), conditions, nodes[:, support])
         else:
             anchors = self.placement.anchors.expand(conditions.shape[0], -1, -1)
             summary = network.summarise(anchors, conditions, torch.ones_like(anchors[:, 0]))
-        if self.training or exporting:
+        if self.training or self.traced:
             return network.query(inputs(everywhere), conditions, summary)
         chunk = self.chunk or (2**19 if nodes.is_cuda else 2**13)
         chunks = (slice(first, first + chunk) for first in range(0, nodes.shape[1], chunk))

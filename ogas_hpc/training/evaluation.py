@@ -1,5 +1,6 @@
 """A surrogate's error on held-out simulations."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from ogas_hpc.training.ranks import joined
 BLOWN_UP = 1e12
 """The error of a prediction that is not finite, and the largest reported."""
 _CHUNK = 2**20
+_TOGETHER = 2**24
+"""Values in the runs that are rolled out as one batch."""
 
 
 class Transitions(NamedTuple):
@@ -47,6 +50,7 @@ def evaluate(
     errors, drifts, simulations = [torch.zeros(0, 3)], [torch.zeros(0, 2)], 0
     labels, points = [torch.zeros(0, 2)], [torch.zeros(0, 1 + surrogate.problem.space.dimensions)]
     comparison = Comparison(surrogate)
+    together: list[Trajectory] = []
     for trajectory in trajectories:
         simulations += 1
         points.append(torch.tensor([[trajectory.simulation, *trajectory.unit]]))
@@ -55,7 +59,12 @@ def evaluate(
             comparison.add(trajectory, step)
             labels.append(torch.tensor([[trajectory.simulation, time + 1] for time in step.times]))
         if rollout and not surrogate.ensemble.steady:
-            drifts.append(_rollout_errors(surrogate, trajectory))
+            if together and not _has_room(surrogate, together, trajectory):
+                drifts.append(_rollout_errors(surrogate, together))
+                together = []
+            together.append(trajectory)
+    if together:
+        drifts.append(_rollout_errors(surrogate, together))
     paper, standardised, persistence = _gathered(errors).T
     if keep:
         keep(Scorecard(surrogate.step, np.c_[_gathered(labels), paper], _gathered(points)))
@@ -111,20 +120,31 @@ def _one_step_errors(surrogate: Surrogate, step: Transitions) -> Tensor:
     return torch.stack(columns, dim=1).cpu()
 
 
-def _rollout_errors(surrogate: Surrogate, trajectory: Trajectory) -> Tensor:
-    """A row for each frame after the first: its number from 0, and the error there."""
-    frames, clouds = trajectory.frames, surrogate.clouds(trajectory.meshes)
-    errors = torch.zeros(len(frames) - 1, 2, dtype=torch.float64, device=surrogate.device)
-    start, shares = _picked(frames, [0]), None
-    for _, time, members in surrogate.forecast(trajectory.unit[None], start, len(errors), clouds):
+def _has_room(surrogate: Surrogate, together: list[Trajectory], another: Trajectory) -> bool:
+    """Whether one more run can join a rollout. Runs on meshes go alone."""
+    shape = together[0].frames.shape
+    most = min(surrogate.rows_at_once(shape[2:]), _TOGETHER // math.prod(shape))
+    return not another.meshes and another.frames.shape == shape and len(together) < most
+
+
+def _rollout_errors(surrogate: Surrogate, runs: list[Trajectory]) -> Tensor:
+    """A row for each frame after a run's first: its number from 0, and the error there."""
+
+    def frames(time: int) -> Array:
+        return np.concatenate([_picked(run.frames, [time]) for run in runs])
+
+    steps, clouds = len(runs[0].frames) - 1, surrogate.clouds(runs[0].meshes)
+    errors = torch.zeros(steps, len(runs), 2, dtype=torch.float64, device=surrogate.device)
+    units, shares = np.stack([run.unit for run in runs]), None
+    for _, time, members in surrogate.forecast(units, frames(0), steps, clouds):
         if time < len(clouds):
             shares = surrogate.ensemble.shares(clouds[time])
-        target = _tensor(surrogate, _picked(frames, [time + 1]))
+        target = _tensor(surrogate, frames(time + 1))
         error, size = (
             _channel_squares(each, target, shares) for each in (members, torch.zeros(()))
         )
-        errors[time, 0], errors[time, 1:] = time, _normalised_rmse(surrogate, error, size)
-    return errors.cpu()
+        errors[time, :, 0], errors[time, :, 1] = time, _normalised_rmse(surrogate, error, size)
+    return errors.flatten(0, 1).cpu()
 
 
 def _channel_squares(frames: Tensor, target: Tensor, shares: Tensor | None) -> Tensor:
