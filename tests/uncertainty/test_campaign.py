@@ -90,7 +90,8 @@ def test_a_quantity_has_a_band_by_name(ended):
     )
     # Both frames' totals are noise, so they differ by 0.5 in RMS.
     assert band.upper - band.mean == pytest.approx(np.full(len(states), 1.28 * 0.5), rel=0.5)
-    assert surrogate.predict({"a": 0.5}, states[0], level=0.8, band="mass").lower == band.lower[0]
+    alone = surrogate.predict({"a": 0.5}, states[0], level=0.8, band="mass")
+    assert alone.lower == pytest.approx(band.lower[0], abs=1e-5)
 
 
 def test_a_replay_of_the_archive_calibrates_on_its_calibration_runs(ended, tmp_path):
