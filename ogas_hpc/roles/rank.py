@@ -26,7 +26,8 @@ from ogas_hpc.store.checkpoints import Checkpoint
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.groups import GroupReader
-from ogas_hpc.training.learner import Learner, pick_device
+from ogas_hpc.training.learner import pick_device
+from ogas_hpc.training.levels import learner_for
 from ogas_hpc.training.loop import Loop
 from ogas_hpc.transport import Link, listen_hosts
 from ogas_hpc.transport.hosts import interface_of
@@ -43,7 +44,7 @@ def main(path: str, incarnation: str, local_rank: str, service: str) -> None:
     with last_words(link):
         device = pick_device(campaign, int(local_rank))
         begin = _meet(campaign, link, rank, device)
-        learner = Learner(campaign, begin.problem, device)
+        learner = learner_for(campaign, begin.problem, device)
         if begin.checkpoint:
             checkpoint = Checkpoint(Path(begin.checkpoint))
             learner.restore({name: checkpoint.read(name) for name in ("surrogate", "optimiser")})

@@ -82,6 +82,7 @@ class GroupReader:
 
     def __init__(self, reader: BatchReader, group: Group, kind: MeshKind) -> None:
         self._reader, self._group, self._kind = reader, group, kind
+        self.passed_over = 0
 
     @property
     def blocked(self) -> bool:
@@ -92,6 +93,7 @@ class GroupReader:
         labels, whole = np.empty((count, 0)), None
         if not group.place:
             room = np.empty((count, *out.shape[1:-1], points * group.size), np.float32)
+            self._reader.passed_over = self.passed_over
             if batch := self._reader.draw(count, room, peek):
                 labels, whole = _packed(batch)
         if not count or not (width := int(group.told(torch.tensor(labels.shape[1])))):
