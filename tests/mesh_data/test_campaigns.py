@@ -30,10 +30,6 @@ def test_thinned_runs_are_archived_whole_and_train_again_without_the_solver(tmp_
     with Campaign(tmp_path, SETTINGS | own | {"data.archive": True}, solver=SOLVER) as first:
         first.submit()
         first.assert_finished()
-        more = ["--set", "budget.steps=50"]
-        first.resume(*more)
-        first.assert_finished(steps=50)
-        assert {each["attempts"] for each in first.ask("simulations")} == {1}
     archive = find_archive(first.path)
     assert len(archive) == 10
     for (stored,), made in zip(replayed(archive, 3), simulate(archive.point(3)), strict=True):

@@ -53,7 +53,7 @@ def test_a_bad_table_leaves_no_archive(tmp_path, table, words):
 def test_the_command_says_what_it_understood(tmp_path):
     triangles(tmp_path / "a.vtu")
     (tmp_path / "runs.csv").write_text("file\na.vtu\n")
-    words = "import runs.csv --field U.x --region wall --to a.zarr".split()
+    words = ["import", "runs.csv", "--field", "U.x", "--region", "wall", "--to", "a.zarr"]
     ogas = Path(sys.executable).with_name("ogas")
     said = subprocess.run([ogas, *words], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "steady, on a 3D mesh with the regions wall" in said.stdout
