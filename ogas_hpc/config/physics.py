@@ -2,16 +2,16 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from ogas_hpc.config.base import Positive, Reference, Settings
+from ogas_hpc.config.base import Positive, Reference, Settings, refusal
 from ogas_hpc.domain import Problem
 
 BUILT_IN = "built-in"
 
 
 class PhysicsSettings(Settings):
-    lengths: list[Positive | str] | None = None
+    lengths: list[float | str] | None = None
     """Your grid's extent along each axis, cells times spacing: a number or a parameter's name.
     By default 1."""
     differences: Literal["spectral", "central", "staggered"] | None = None
@@ -34,6 +34,13 @@ class PhysicsSettings(Settings):
     vary: list[str] | None = None
     """Parameters for which the residual is also taken at values that were never simulated. By
     default all on a grid, and none on a mesh, whose shape may depend on them."""
+
+    @field_validator("lengths")
+    @classmethod
+    def _positive(cls, lengths: list[float | str] | None) -> list[float | str] | None:
+        if any(not isinstance(length, str) and length <= 0 for length in lengths or ()):
+            raise refusal("a length is zero or negative", "make each above 0")
+        return lengths
 
     @property
     def euclidean(self) -> bool:

@@ -105,12 +105,15 @@ def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Camp
     if physics.lengths:
         yield from _one_an_axis("physics.lengths", physics.lengths, problem)
     for vector in physics.vectors if mesh else ():
-        if isinstance(vector, str):
+        if vector in fields:
+            fix = 'give each vector\'s fields in a list of their own, as in [["u", "v"]]'
+            yield CampaignError(f'"{vector}" is one field', fix, key="physics.vectors")
+        elif isinstance(vector, str):
             yield from _vector_feature("physics.vectors", vector, problem)
         else:
             yield from _vector("physics.vectors", vector, problem)
     turning = [name for vector in physics.vectors if isinstance(vector, list) for name in vector]
-    velocity = physics.divergence_free
+    velocity, cells = physics.divergence_free, (problem.shape or ())[1:]
     yield from _unless(
         ("physics.lengths", mesh and physics.lengths, "a mesh has positions", _LEAVE),
         ("physics.differences", mesh and physics.differences, "it is for grids", _LEAVE),
@@ -119,6 +122,8 @@ def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Camp
         ("physics.symmetry", physics.symmetry and not mesh, "it is for meshes", _LEAVE),
         ("physics.divergence_free", velocity and _dimensions(problem) not in (2, 3),
          "it is for two or three dimensions", _LEAVE),
+        ("physics", (velocity or physics.equation) and min(cells, default=3) < 3,
+         f"a grid of {cells} has an axis too short for derivatives", "drop that axis from frames"),
         ("physics.conserved", set(physics.conserved) & set(velocity) and not problem.periodic
          and physics.differences == "staggered", "between walls, correcting a velocity's total "
          "would give it a divergence", "leave the velocity out"),

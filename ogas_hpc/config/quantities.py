@@ -59,20 +59,25 @@ class QuantitySettings(Settings):
     at: Share = 0.5
     """A flux on a grid: where the section lies, as a share of that axis."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_a_kind(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "kind" not in given:
+            kinds = ", ".join(get_args(Kind))
+            raise refusal("its name does not say what it is", f"give a kind, one of {kinds}")
+        return given
+
     @model_validator(mode="after")
     def _fits_its_kind(self) -> "QuantitySettings":
-        if not any(getattr(self, key) for key in _NEEDS[self.kind]):
-            raise refusal(f"a {self.kind} has nothing to integrate", _missing(self.kind))
+        needs = _NEEDS[self.kind]
+        if not any(getattr(self, key) for key in needs):
+            raise refusal(f"a {self.kind} has nothing to integrate", f"give {' or '.join(needs)}")
         for key in sorted(set().union(*_TAKES.values()) - _TAKES[self.kind]):
             if getattr(self, key) != QuantitySettings.model_fields[key].default:
                 raise refusal(f"{key} means nothing to a {self.kind}", "leave it out")
         if isinstance(self.direction, list) and not any(self.direction):
             raise refusal("direction is zero", "give a vector such as [1, 0]")
         return self
-
-
-def _missing(kind: str) -> str:
-    return f"give {' or '.join(_NEEDS[kind])}"
 
 
 def with_kinds(tables: Any) -> Any:

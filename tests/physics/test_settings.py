@@ -30,6 +30,8 @@ DRAG = {"pressure": "p", "region": "wall", "area": "area"}
         (OWN, "physics.equation", f"{FUNCTIONS}:heat", "the time between two frames"),
         (OWN, "physics.equation", f"{FUNCTIONS}:heet", "did you mean heat?"),
         (OWN, "physics.lengths", ["rat"], "did you mean rate?"),
+        (OWN, "physics.lengths", [0], "make each above 0"),
+        (OWN, "quantities.push.pressure", "p", "give a kind"),
         (OWN, "surrogate.model", "equivariant", "does not declare"),
     ],
 )
