@@ -12,9 +12,9 @@ from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.files import write_atomically
 
 _SECTIONS = (
+    cases.cases,
     accuracy.learning,
     accuracy.distribution,
-    cases.cases,
     accuracy.rollout,
     trust.calibration,
     trust.quantities,

@@ -68,7 +68,13 @@ def distribution(facts: Facts) -> Section:
     for name, place in marks.items():
         axes.plot(*place, "o", c=RED if name == "worst" else BLUE, ms=5)
         label = f"{name}: {percent(place[0])}"
-        axes.annotate(label, place, (-8, -6), textcoords="offset points", ha="right")
+        axes.annotate(
+            label,
+            place,
+            (-9, -3 if name == "worst" else -9),
+            textcoords="offset points",
+            ha="right",
+        )
     charts.logarithmic(axes.xaxis)
     charts.logarithmic(axes.yaxis)
     section.blocks.append(Chart(charts.svg(chart), "The tail"))
@@ -151,5 +157,5 @@ def _judge_trend(facts: Facts, half: Evaluation, last: Evaluation) -> Finding:
     if last.mean > 1.2 * half.mean:
         advice = "Give it more simulations for its steps, or lower training.learning_rate."
         return Finding("warn", f"The mean error rose, {change}.", advice)
-    advice = "More simulations or a larger model are likelier to help than more steps."
+    advice = "If that is too high, try more simulations or a larger model."
     return Finding("note", f"The mean error has levelled off: it went {change}.", advice)

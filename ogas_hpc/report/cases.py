@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_POINTS = 40_000
 _MOST_CELLS = 2**22
 """A grid cannot be thinned before it is predicted, and this may be a login node."""
-_MOST_FIELDS = 4
+_MOST_FIELDS = 6
 
 
 def cases(facts: Facts) -> Section:

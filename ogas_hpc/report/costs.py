@@ -42,7 +42,7 @@ def failures(facts: Facts) -> Section:
         section.blocks.append(Table("Training simulations", header, rows, caption, wide=True))
     sentences = [] if failed or held_out else ["No simulation has failed."]
     if held_out:
-        sentences.append(f"{held_out:,} held-out failed; the errors leave their points out.")
+        sentences.append(f"{counted(held_out, 'held-out simulation')} failed; see ogas logs.")
     if runs.retried:
         sentences.append(f"{counted(runs.retried, 'simulation')} succeeded on a later attempt.")
     if (restarts := facts.directory.journal().incarnation - 1) > 0:
@@ -51,7 +51,7 @@ def failures(facts: Facts) -> Section:
     if failed:
         ended = max(failed, status.simulations.done + status.simulations.failed)
         fact = f"{failed:,} of {counted(ended, 'simulation')} failed{_where(facts)}."
-        advice = "The surrogate has no data at such points, and its error there is unknown."
+        advice = "The surrogate has no data there."
         section.finding = Finding(
             "warn" if failed > _MANY_FAILURES * ended else "note", fact, advice
         )

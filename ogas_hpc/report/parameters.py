@@ -70,7 +70,7 @@ def hardness(facts: Facts) -> Section | None:
             f"It is hardest where {first.coordinate.describe(*hardest)}: the error is"
             f" {percent(most)} there, against {percent(least)} at best."
         )
-        section.finding = Finding("note", fact, "Narrow [space], if you can.")
+        section.finding = Finding("note", fact, "Trust it least there.")
     else:
         section.text = f"In {counted(len(errors), 'simulation')}, no parameter stands out."
     return section

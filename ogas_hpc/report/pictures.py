@@ -52,7 +52,7 @@ def _lines(fields: Array, labels: Sequence[str], places: Array, axis: str) -> Fi
 def _images(view: flatten.View, labels: Sequence[str]) -> Figure:
     left, right, bottom, top = view.extent
     aspect = float(np.clip((top - bottom) / (right - left), 0.18, 1.25))
-    height = min(3.05 * aspect, 2.6)
+    height = min(3.05 * aspect, 2.6, 10 / len(labels))
     chart = Figure((FULL, 0.3 + (height + 0.14) * len(labels)))
     rows = chart.subplots(len(labels), 3, squeeze=False)
     for row, images, label in zip(rows, view.images, labels, strict=True):

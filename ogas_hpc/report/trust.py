@@ -31,7 +31,7 @@ def calibration(facts: Facts) -> Section:
         lines = {f"{name} width": band.held for name, band in measured.bands.items()}
         caption = (
             f"Calibrated on {counted(measured.simulations, 'simulation')}, and checked on"
-            f" {evaluation.simulations:,} others. Grey: what chance allows with so many."
+            f" {evaluation.simulations:,} others. Grey: what chance allows."
         )
         title = "How often the whole field lay in its band"
         section.blocks += [_curve(title, caption, measured.levels, lines, usual), _bands(measured)]

@@ -9,8 +9,10 @@ from ogas_hpc.report.parts import Finding, Tone
 from ogas_hpc.report.words import counted, duration, figure, percent
 
 _CLEARLY_BETTER = 2
+_FEW = 20
+_LARGE = 0.05
 _FLATTERED = 3
-"""How much larger the standardised error must be to get a warning."""
+"""How much larger the standardised error must be to be mentioned."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def _measured(facts: Facts, error: Evaluation) -> tuple[Tone, str, str]:
         return "bad", f"The surrogate is no better than {facts.baseline}", text
     mean = percent(error.mean) + " per frame" * (not facts.steady)
     headline = f"The surrogate's error is {mean} on average, and {percent(error.max)} at worst"
-    return "good" if gain >= _CLEARLY_BETTER and not _caveats(error) else "warn", headline, text
+    doubtful = gain < _CLEARLY_BETTER or any(each.tone == "warn" for each in _caveats(error))
+    return "warn" if doubtful else "good", headline, text
 
 
 def _unmeasured(facts: Facts) -> tuple[Tone, str, str]:
@@ -82,11 +85,18 @@ def _state(facts: Facts) -> list[Finding]:
 
 
 def _caveats(error: Evaluation) -> list[Finding]:
-    if (standardised := error.standardised.get("mean", 0)) <= _FLATTERED * error.mean:
-        return []
-    fact = f"On fields standardised per channel, the mean error is {percent(standardised)}."
-    advice = "An offset or one large field flatters the headline. Go by this figure."
-    return [Finding("warn", fact, advice)]
+    caveats = []
+    if (standardised := error.standardised.get("mean", 0)) > _FLATTERED * error.mean:
+        fact = f"On fields standardised per channel, the mean error is {percent(standardised)}."
+        advice = "An offset or one large field flatters the headline."
+        caveats.append(Finding("warn" if standardised > _LARGE else "note", fact, advice))
+    if error.simulations < _FEW:
+        fact = f"These figures rest on only {counted(error.simulations, 'simulation')}."
+        caveats.append(Finding("warn", fact, "Expect worse cases; raise validation.simulations."))
+    if error.failed:
+        fact = f"The errors leave out {counted(error.failed, 'held-out simulation')} that failed."
+        caveats.append(Finding("warn", fact, "The error at such points is unknown."))
+    return caveats
 
 
 def _gain(error: Evaluation) -> float:

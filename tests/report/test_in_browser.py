@@ -72,7 +72,7 @@ def test_the_page_renders_every_section_verdict_first_and_fetches_nothing(campai
         """[...document.querySelectorAll("section")].map(section => [section.id,
             [...section.querySelectorAll("svg")].filter(svg => svg.clientHeight > 100).length])"""
     )
-    charts = {"verdict": 0, "learning": 2, "errors": 2, "cases": 2, "rollout": 1, "bands": 2}
+    charts = {"verdict": 0, "cases": 2, "learning": 2, "errors": 2, "rollout": 1, "bands": 2}
     charts |= {"quantities": 1, "hardness": 1, "points": 1, "failures": 0, "hours": 1}
     assert sections == [*map(list, charts.items()), ["settings", 0]]
     assert browser.value("document.documentElement.scrollWidth <= innerWidth")

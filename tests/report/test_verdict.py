@@ -65,6 +65,7 @@ def test_without_a_held_out_set_nothing_is_claimed(tmp_path):
         ("running", {}, "note", "So far, the surrogate's error is 1 %"),
         ("finished", {"persistence": 0.009}, "bad", "no better than predicting no change"),
         ("finished", {"standardised": {"mean": 0.4}}, "warn", "the mean error is 40 %"),
+        ("finished", {"simulations": 5}, "warn", "rest on only 5 simulations"),
     ],
 )
 def test_the_verdict_follows_the_evidence(directory, state, measured, tone, words):
