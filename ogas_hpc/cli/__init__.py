@@ -1,5 +1,7 @@
 """The commands. Each is the function `command` of one module, imported only when it runs."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -42,6 +44,9 @@ def _listed() -> None:
 
 
 def _app() -> typer.Typer:
+    # Searching new modules for garbage, and again at exit, would take a fifth of a brief command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     return typer.Typer(
         no_args_is_help=True,
         add_completion=False,

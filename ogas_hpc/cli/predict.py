@@ -1,8 +1,7 @@
 """`ogas predict`"""
 
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +11,9 @@ from ogas_hpc.cli.common import Directory, print_columns, shown
 from ogas_hpc.cli.trained import Steps, campaign_at, open_surrogate
 from ogas_hpc.config.design import read_points, typed_point
 from ogas_hpc.domain import CampaignError, Point, Problem, Space
-from ogas_hpc.shipping.cases import Case, read_case
-from ogas_hpc.shipping.outputs import Piece, numbered, table, writer_of
+from ogas_hpc.shipping.cases import Case, cases_in
+from ogas_hpc.shipping.outputs import Piece, one_by_one, table, writer_of
 
-ROW = "{row}"
 _PRINTED = 20
 
 
@@ -70,29 +68,14 @@ def command(
                 printed.append(piece)
             yield piece
 
-    if (start and ROW in start) or from_solver:
-        first_frame = solvers_start(campaign, surrogate) if from_solver else None
-        rows = iter(range(len(listed)))
-
-        def case(each: Point) -> Case:
-            if first_frame:
-                return first_frame(each)
-            return read_case(Path(str(start).replace(ROW, str(next(rows)))), problem)
-
-        pieces = noted(predictor.pieces(listed, case))
-        if problem.mesh and points and output.suffix.lower() in (".npz", ".zarr"):
-            # Meshes differ in size, so they cannot share an array.
-            files = []
-            for piece in pieces:
-                file = numbered(output, piece.first)
-                files += writer_of(file)(
-                    file, replace(heading, rows=None), [replace(piece, first=0)]
-                )
-        else:
-            files = write(output, heading, pieces)
-    else:
-        shared = read_case(Path(start), problem) if start else Case()
-        files = write(output, heading, noted(predictor.pieces(listed, shared)))
+    case: Case | Callable[[int, Point], Case] = Case()
+    if from_solver:
+        case = solvers_start(campaign, surrogate)
+    elif start:
+        case = cases_in(start, problem)
+    if problem.mesh and points and not isinstance(case, Case):
+        write = one_by_one(write)  # Meshes differ in size, so they cannot share an array.
+    files = write(output, heading, noted(predictor.pieces(listed, case)))
     more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
     print(f"Wrote {shown(files[0].absolute())}{more}, from step {surrogate.step:,}")
     cells = table(heading, printed)

@@ -43,7 +43,8 @@ class Faults(CampaignError):
 
 def explain(error: ErrorDetails) -> CampaignError:
     location = [name for name in error["loc"] if isinstance(name, str)]
-    if location[-1:] in (["bool"], ["int"], ["str"]) and error["type"] != "extra_forbidden":
+    types = "bool", "int", "float", "str", "list[float]", "list[str]"
+    if location and location[-1] in types and error["type"] != "extra_forbidden":
         location.pop()  # A key that takes several types is reported once for each.
     return CampaignError(*_cause_and_fix(error, location), key=".".join(location))
 
@@ -90,8 +91,8 @@ def _cause_and_fix(error: ErrorDetails, location: list[str]) -> tuple[str, str]:
 
 def _place_for(location: list[str]) -> str:
     *tables, name = location
-    if tables[:1] == ["space"]:
-        tables = ["space", "*"]
+    if tables[:1] in (["space"], ["quantities"]):
+        tables = [tables[0], "*"]
     if tables[:2] == ["fidelity", "levels"] and tables[2:]:
         tables[2] = "*"
     keys = [key.rpartition(".") for key in all_keys()]

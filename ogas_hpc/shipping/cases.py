@@ -1,15 +1,17 @@
 """What a prediction starts from: a state, a mesh, or both, in a user's file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ogas_hpc.domain import Array, CampaignError, Problem
+from ogas_hpc.domain import Array, CampaignError, Point, Problem
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.readers import format_of, on_grid
 
+_ROW = "{row}"
 _OF_A_MESH = ("positions", "weights")
 
 
@@ -28,7 +30,14 @@ class Case:
         return cls(state, {key: getattr(frame, key) for key in keys})
 
 
-def read_case(file: Path, problem: Problem) -> Case:
+def cases_in(pattern: str, problem: Problem) -> Case | Callable[[int, Point], Case]:
+    """One file for all points or, with "{row}" in its name, one for each."""
+    if _ROW not in pattern:
+        return _read(Path(pattern), problem)
+    return lambda row, _: _read(Path(pattern.replace(_ROW, str(row))), problem)
+
+
+def _read(file: Path, problem: Problem) -> Case:
     """Arrays are found by the names that the solver gave them. Others are passed over."""
     try:
         arrays, cells = _arrays(file, problem)

@@ -48,7 +48,11 @@ def export(
         while error.__cause__ and isinstance(error.__cause__, Exception):
             error = error.__cause__
         cause = f"{surrogate.architecture.model} cannot be exported: {str(error).strip():.300}"
-        fix = "export a .pt2 file" if onnx else "make it one that torch.export can trace"
+        fix = (
+            "export a .pt2 file"
+            if onnx
+            else "make it one that torch.export can trace for any batch, with x.shape[0] for len(x)"
+        )
         raise CampaignError(cause, fix, file=file) from error
     write_atomically(file, data)
     return about
@@ -94,9 +98,12 @@ def _as_torch(program: ExportedProgram, about: dict[str, Any]) -> bytes:
 
 
 def _as_onnx(program: ExportedProgram, about: dict[str, Any]) -> bytes:
+    from onnx_ir.passes.common import NameFixPass
+
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     names = {"input_names": list(about["inputs"]), "output_names": about["outputs"]}
     converted: Any = torch.onnx.export(program, verbose=False, **names)
+    NameFixPass()(converted.model)  # An operation inside may be called "mean" too.
     converted.model.metadata_props[ABOUT] = json.dumps(about)
     return bytes(converted.model_proto.SerializeToString())
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -60,6 +60,17 @@ def writer_of(file: Path) -> Writer:
     return writers[suffix]
 
 
+def one_by_one(write: Writer) -> Writer:
+    """A file for each point, where the format would stack their fields."""
+
+    def each(file: Path, heading: Heading, pieces: Iterable[Piece]) -> list[Path]:
+        lone = replace(heading, rows=None)
+        named = ((_numbered(file, piece.first), replace(piece, first=0)) for piece in pieces)
+        return [writer_of(name)(name, lone, [piece])[0] for name, piece in named]
+
+    return each if write in (_npz, _zarr) else write
+
+
 def _npz(file: Path, heading: Heading, pieces: Iterable[Piece]) -> list[Path]:
     arrays: dict[str, Any] = {}
     for piece in pieces:
@@ -99,8 +110,8 @@ def _vtu(file: Path, heading: Heading, pieces: Iterable[Piece]) -> list[Path]:
     files, steps = [], heading.about["steps"]
     for piece in pieces:
         for row, time in np.ndindex(len(piece.points), steps or 1):
-            name = numbered(file, piece.first + row) if heading.rows else file
-            files.append(numbered(name, time + 1) if steps else name)
+            name = _numbered(file, piece.first + row) if heading.rows else file
+            files.append(_numbered(name, time + 1) if steps else name)
             at = (row, time) if steps else row
             frames = {kind: piece.arrays[kind][at] for kind in FIELDS if kind in piece.arrays}
             with _whole(files[-1]) as partial:
@@ -139,7 +150,7 @@ def table(heading: Heading, pieces: Iterable[Piece]) -> Iterator[list[Any]]:
             yield [value for _, value in cells]
 
 
-def numbered(file: Path, number: int) -> Path:
+def _numbered(file: Path, number: int) -> Path:
     return file.with_stem(f"{file.stem}_{number:04}")
 
 

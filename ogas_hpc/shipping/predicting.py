@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,12 @@ class Predictor:
         return Heading(surrogate.problem, about, rows)
 
     def pieces(
-        self, points: Sequence[Point], case: Case | Callable[[Point], Case]
+        self, points: Sequence[Point], case: Case | Callable[[int, Point], Case]
     ) -> Iterator[Piece]:
         """All from one case, or each from its own."""
         first, size = 0, 1
         while some := points[first : first + size]:
-            cases = [case] if isinstance(case, Case) else [case(point) for point in some]
+            cases = [case] if isinstance(case, Case) else [*map(case, count(first), some)]
             states = [each.state for each in cases]
             lone = len(states) == 1 or states[0] is None
             arrays = self._arrays(some, states[0] if lone else states, cases[0].mesh)
@@ -73,11 +74,11 @@ class Predictor:
         return {name: rows for name, rows in found.items() if rows is not None}
 
 
-def solvers_start(campaign: Campaign, surrogate: Surrogate) -> Callable[[Point], Case]:
+def solvers_start(campaign: Campaign, surrogate: Surrogate) -> Callable[[int, Point], Case]:
     """Start as the held-out simulations did: from the solver's first frame at the point."""
     solve = load_solver(campaign, held_out=True)
 
-    def case(point: Point) -> Case:
+    def case(_row: int, point: Point) -> Case:
         with closing(solve([point])) as steps:
             return Case.of(copy.deepcopy(next(steps)[0]), surrogate.problem)
 

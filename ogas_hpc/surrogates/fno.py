@@ -67,17 +67,17 @@ class Transform(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, *grid, width) to (batch, mode, real and imaginary, width)."""
-        batch, width = len(x), x.shape[-1]
+        batch, width = x.shape[0], x.shape[-1]
         for axis, matrix in enumerate(self.buffers()):
             x = self._apply_along(matrix, x, axis, width)
         return x.view(batch, self.modes, 2, width)
 
     def inverse(self, x: Tensor) -> Tensor:
-        batch, width = len(x), x.shape[-1]
+        batch, width = x.shape[0], x.shape[-1]
         for axis, matrix in reversed(list(enumerate(self.buffers()))):
             x = self._apply_along(matrix.T, x, axis, width)
         return x.view(batch, *self.grid, width)
 
     def _apply_along(self, matrix: Tensor, x: Tensor, axis: int, width: int) -> Tensor:
         x = x.reshape(-1, matrix.shape[1], math.prod(self.grid[axis + 1 :]) * width)
-        return torch.bmm(matrix.expand(len(x), -1, -1), x)
+        return torch.bmm(matrix.expand(x.shape[0], -1, -1), x)

@@ -53,7 +53,7 @@ class Film(nn.Module):
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         if self.affine is None:
             return x
-        scale, shift = self.affine(context).view(len(x), *[1] * (x.ndim - 2), -1).chunk(2, -1)
+        scale, shift = self.affine(context).view(x.shape[0], *[1] * (x.ndim - 2), -1).chunk(2, -1)
         return torch.addcmul(shift, x, 1 + scale)
 
 
@@ -88,7 +88,7 @@ class _Wrap(torch.autograd.Function):
     @staticmethod
     def forward(_context: Any, x: Tensor) -> Tensor:
         axes = range(1, x.ndim - 1)
-        wide = x.new_empty(len(x), *(x.shape[axis] + 2 for axis in axes), x.shape[-1])
+        wide = x.new_empty(x.shape[0], *(x.shape[axis] + 2 for axis in axes), x.shape[-1])
         wide[(slice(None), *(slice(1, -1) for _ in axes))] = x
         for axis in axes:
             wide.select(axis, 0).copy_(wide.select(axis, -2))

@@ -15,16 +15,16 @@ def fold(x: Tensor, patch: Grid) -> Tensor:
     if any(short):
         x = functional.pad(x, [0, 0, *(side for n in reversed(short) for side in (0, n))])
     sizes = [size for n, p in zip(coarser(grid, patch), patch, strict=True) for size in (n, p)]
-    x = x.reshape(len(x), *sizes, x.shape[-1])
+    x = x.reshape(x.shape[0], *sizes, x.shape[-1])
     return x.permute(0, *range(1, 2 * axes, 2), *range(2, 2 * axes + 1, 2), -1)
 
 
 def unfold(x: Tensor, patch: Grid, grid: Grid) -> Tensor:
     """Invert `fold`, however its result's axes have been merged since."""
     coarse, axes = coarser(grid, patch), len(patch)
-    x = x.reshape(len(x), *coarse, *patch, -1)
+    x = x.reshape(x.shape[0], *coarse, *patch, -1)
     x = x.permute(0, *(at for axis in range(1, axes + 1) for at in (axis, axis + axes)), -1)
-    x = x.reshape(len(x), *(n * p for n, p in zip(coarse, patch, strict=True)), -1)
+    x = x.reshape(x.shape[0], *(n * p for n, p in zip(coarse, patch, strict=True)), -1)
     return x if x.shape[1:-1] == grid else x[(slice(None), *map(slice, grid))]
 
 

@@ -71,7 +71,7 @@ class Windows(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """(batch, *grid, width) to (batch, window, cell, width)."""
         x = fold(x.roll(self.shifts, self.axes) if any(self.shifts) else x, self.sides)
-        return x.reshape(len(x), -1, math.prod(self.sides), x.shape[-1])
+        return x.reshape(x.shape[0], -1, math.prod(self.sides), x.shape[-1])
 
     def inverse(self, x: Tensor) -> Tensor:
         x = unfold(x, self.sides, self.grid)

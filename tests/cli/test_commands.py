@@ -186,7 +186,8 @@ run(cli.ogas_submit, "flame.toml", "--dir", "run")
 for name in ("status", "simulations", "logs", "cancel"):
     run(cli.ogas, name, "run")
 run(cli.ogas_submit, "--resume", "run")
-assert not {"torch", "mpi4py"} & sys.modules.keys()
+heavy = {"torch", "mpi4py", "scipy", "zarr", "matplotlib", "h5py", "meshio", "tensorboardX"}
+assert not heavy & sys.modules.keys(), heavy & sys.modules.keys()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
