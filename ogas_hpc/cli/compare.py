@@ -5,16 +5,20 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
+from pydantic import TypeAdapter, ValidationError
 
 from ogas_hpc.cli.common import AsJson, Overrides, deferred_interrupts, print_columns, shown
-from ogas_hpc.compare import Comparison, Ratio, Study, compare, plot, read_runs
+from ogas_hpc.cli.summary import duration
+from ogas_hpc.compare import Comparison, Costs, Ratio, Study, compare, costs, plot, read_runs
 from ogas_hpc.compare.ratios import LEVEL, STATISTICS, choose_baseline
+from ogas_hpc.config.base import Seconds
 from ogas_hpc.domain import CampaignError
 
 
@@ -34,6 +38,15 @@ def command(
     ] = None,
     seeds: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="From the file's seed on. By default 3.")
+    ] = None,
+    budgets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--budget",
+            "-b",
+            metavar="TIME",
+            help="A solver time, such as 2h: plot error against cost, and name the best for it.",
+        ),
     ] = None,
     overrides: Overrides = None,
     folder: Annotated[
@@ -59,26 +72,46 @@ def command(
     logging.getLogger("ogas_hpc.compare").setLevel(logging.INFO)
     if figure:
         plot.check(figure)
+    times = [_seconds(text) for text in budgets or ()]
+    home = None
     if len(paths) == 1 and (variants or paths[0].is_file()):
-        named = _parse(variants or [])
-        choose_baseline(list(named), baseline)
-        folder = folder or Path("runs", f"{paths[0].stem}-compare")
-        study = Study(paths[0], named, seeds or 3, folder, overrides or [])
+        named = _parse(variants or ["default:"] * bool(times))
+        if not times:
+            choose_baseline(list(named), baseline)
+        home = folder or Path("runs", f"{paths[0].stem}-compare")
+        study = Study(paths[0], named, seeds or 3, home, overrides or [], times)
         with deferred_interrupts() as interrupted:
             runs = study.run(at_once, interrupted)
-        figure = figure or (study.directory / "ratios.png" if plot.available() else None)
     elif variants or seeds or overrides or folder or at_once:
         raise typer.BadParameter("--variant, --seeds, --set, --dir and --at-once go with one FILE")
     else:
-        runs = read_runs(paths)
-    comparison = compare(runs, baseline, standardised)
+        runs = read_runs(paths, across_budgets=bool(times))
+    curves = len({(r.variant, r.solver_time) for r in runs}) > len({r.variant for r in runs})
+    result = (
+        costs(runs, times, standardised)
+        if times or curves
+        else compare(runs, baseline, standardised)
+    )
     if as_json:
-        print(msgspec.json.encode(comparison, enc_hook=str).decode())
+        print(msgspec.json.encode(result, enc_hook=str).decode())
+    if isinstance(result, Costs):
+        show, draw, name = partial(_print_costs, result), partial(plot.draw_costs, result), "costs"
     else:
-        _print(comparison)
-    if figure:
-        plot.draw(comparison, figure)
-        print(f"The plot is in {shown(figure)}", file=sys.stderr)
+        show, draw, name = partial(_print, result), partial(plot.draw, result), "ratios"
+    if not as_json:
+        show()
+    if figure := figure or (home and home / f"{name}.png"):
+        draw(figure)
+        print(f"The plot is in {shown(figure.absolute())}", file=sys.stderr)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds: float = TypeAdapter(Seconds).validate_python(text)
+    except ValidationError:
+        cause = f'"{text}" is not a duration'
+        raise CampaignError(cause, "write it as in 90s, 20min or 2h", key="--budget") from None
+    return seconds
 
 
 def _parse(variants: Sequence[str]) -> dict[str, list[str]]:
@@ -110,6 +143,22 @@ def _print(comparison: Comparison) -> None:
     print_columns(rows)
     for note in comparison.notes:
         print(f"\nNote: {note}")
+
+
+def _print_costs(result: Costs) -> None:
+    rows: list[Sequence[str]] = [("variant", "seeds", "solver time", "mean error", "simulations")]
+    for name, curve in result.curves.items():
+        for each in curve:
+            runs = ", ".join(f"{count:,.0f} {level}" for level, count in each.simulations.items())
+            rows.append((name, str(each.seeds), duration(each.seconds), f"{each.error:.3g}", runs))
+    print_columns(rows)
+    print()
+    for choice in result.choices:
+        ranked = sorted((error, name) for name, error in choice.errors.items() if error)
+        words = "; then ".join(
+            f"{name}, with an error of {error:.3g}" for error, name in ranked[:2]
+        )
+        print(f"Best for {duration(choice.budget)}: {words or 'unknown, since all cost more'}.")
 
 
 def _cell(ratio: Ratio) -> str:

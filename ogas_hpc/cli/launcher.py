@@ -58,8 +58,10 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
     complete = status.state == "finished" and step == stored.budget.steps and not damaged
     if overrides or not complete:
         spent = {"steps": step, "simulations": len(directory.simulations()) if checkpoint else 0}
+        if stored.budget.solver_time:
+            del spent["simulations"]
         campaign = revise(stored, overrides, spent)
-    if complete and campaign.budget == stored.budget:
+    if complete and (campaign.budget, campaign.calibration) == (stored.budget, stored.calibration):
         print(f"It has finished, at step {step}. To go on, raise its budget with --set.")
         return None
     campaign = admit(campaign, path)
@@ -148,8 +150,9 @@ def _print_lists(campaign: Campaign, lists: dict[str, Listed]) -> None:
                 f" The budget of {budget:,} is {budget / replayed:.3g} times that."
             )
         else:
+            whole = "the" if campaign.budget.solver_time else f"{budget:,}"
             print(
-                f"Of {budget:,} simulations, {replayed:,} come from an archive,"
+                f"Of {whole} simulations, {replayed:,} come from an archive,"
                 f" {len(listed.units) - replayed:,} from a design, and the rest from the sampler."
             )
 
@@ -157,14 +160,18 @@ def _print_lists(campaign: Campaign, lists: dict[str, Listed]) -> None:
 def _print_plan(path: Path, campaign: Campaign) -> None:
     planned = plan(path, campaign, Path(campaign.file))
     for job in planned:
-        print(f"# ---- {job.role} ----\n{job.script.rstrip()}\n")
+        print(f"# ---- {_label(job)} ----\n{job.script.rstrip()}\n")
     rows = [("role", "jobs", "CPU hours", "GPU hours", "")]
     for per_hour, span in ((False, "up to the time limit"), (True, "for each hour of running")):
         if jobs := [job for job in planned if job.per_hour == per_hour]:
-            rows += [(job.role, *_cost([job]), "") for job in jobs]
+            rows += [(_label(job), *_cost([job]), "") for job in jobs]
             rows.append(("total", *_cost(jobs), span))
     print_columns(rows)
     print("Nothing was submitted.")
+
+
+def _label(job: Planned) -> str:
+    return f"{job.role} ({job.pool})" if job.pool else job.role
 
 
 def _cost(jobs: Sequence[Planned]) -> tuple[str, str, str]:

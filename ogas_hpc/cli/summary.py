@@ -14,6 +14,11 @@ def headline(status: Status) -> str:
     return f"{status.state}: {status.reason}" if status.reason else status.state
 
 
+def duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{float(f'{seconds / size:.3g}'):,.10g} {unit}"
+
+
 def progress(status: Status) -> Iterator[tuple[str, int, int, str]]:
     """Label, amount, total and words, for each thing that has a budget."""
     for label, counts in (("simulations", status.simulations), ("held out", status.held_out)):
@@ -23,6 +28,14 @@ def progress(status: Status) -> Iterator[tuple[str, int, int, str]]:
 
 
 def details(status: Status, jobs: Sequence[Job]) -> Iterator[tuple[str, str]]:
+    for name, level in status.levels.items():
+        each = (
+            f", {duration(level.seconds / (level.done + level.failed))} each" if level.done else ""
+        )
+        yield (
+            f"level {name}" if name else "solver",
+            f"{_counted(level)}; {duration(level.seconds)}{each}",
+        )
     if fill := status.buffer if status.buffer.capacity and not status.ended else None:
         held, room = (
             ByteSize(n).human_readable(separator=" ") for n in (fill.bytes, fill.capacity)

@@ -1,9 +1,9 @@
-"""A comparison's ratios as a figure. It needs the `plots` extra."""
+"""A comparison's ratios, or its costs, as a figure."""
 
 import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
+from ogas_hpc.compare.costs import Costs
 from ogas_hpc.compare.ratios import LEVEL, STATISTICS, Comparison
 from ogas_hpc.domain import CampaignError
 
@@ -11,13 +11,7 @@ FORMATS = (".png", ".svg", ".pdf")
 _COLOURS = {"better": "tab:blue", "worse": "tab:orange"}
 
 
-def available() -> bool:
-    return find_spec("matplotlib") is not None
-
-
 def check(file: Path) -> None:
-    if not available():
-        raise CampaignError("plots need matplotlib", 'pip install "ogas-hpc[plots]"', key="--plot")
     if file.suffix.lower() not in FORMATS:
         fix = f"end its name with one of {', '.join(FORMATS)}"
         raise CampaignError("its format is unknown", fix, file=file, key="--plot")
@@ -51,5 +45,29 @@ def draw(comparison: Comparison, file: Path) -> None:
     lines = [line for text in (caption, *comparison.notes) for line in textwrap.wrap(text, 160)]
     figure.supxlabel("\n".join(lines), size=9, parse_math=False)
     figure.set_figheight(1.2 + 0.4 * len(names) + 0.15 * len(lines))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(file, dpi=150)
+
+
+def draw_costs(costs: Costs, file: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    panel = figure.subplots()
+    lines = [
+        panel.loglog([each.seconds for each in curve], [each.error for each in curve], "o-")[0]
+        for curve in costs.curves.values()
+    ]
+    for choice in costs.choices:
+        panel.axvline(choice.budget, color="grey", linewidth=0.6, linestyle=":")
+    for text in panel.legend(lines, list(costs.curves)).get_texts():
+        text.set_parse_math(False)
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    panel.set_xlabel("solver time of the training data (core seconds)")
+    panel.set_ylabel("mean held-out error at the finest level")
     file.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(file, dpi=150)

@@ -42,7 +42,7 @@ def compare(
     """Compare each variant with `baseline`, by default the first, on the seeds that both have."""
     variants = _by_variant_and_seed(runs)
     baseline = choose_baseline(list(variants), baseline)
-    _check_same_set(runs)
+    check_same_set(runs)
 
     def error(run: Run, statistic: str) -> float:
         evaluation = run.evaluation
@@ -92,7 +92,7 @@ def _by_variant_and_seed(runs: Sequence[Run]) -> dict[str, dict[int, Run]]:
     return variants
 
 
-def _check_same_set(runs: Sequence[Run]) -> None:
+def check_same_set(runs: Sequence[Run]) -> None:
     sets = {(run.held_out, run.evaluation.simulations): run for run in runs}
     if len(sets) > 1:
         first, other, *_ = sets.values()

@@ -4,18 +4,21 @@ import logging
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import msgspec
+import numpy as np
 import xxhash
 
 from ogas_hpc.config import Campaign, relocate
 from ogas_hpc.config.layers import flatten
 from ogas_hpc.coordinator.overview import overview
-from ogas_hpc.domain import CampaignError, Evaluation
+from ogas_hpc.domain import CampaignError, Evaluation, Status
 from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
 from ogas_hpc.store.files import write_atomically
 from ogas_hpc.store.held_out import HeldOut
+from ogas_hpc.store.lists import REPLAYED
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     evaluation: Evaluation
     simulations: int
     failed_simulations: int
+    solver_time: float | None
+    """Its budget, if that was in solver time."""
+    solver_seconds: float
+    """What its training simulations took, times their cores."""
+    levels: dict[str, int]
+    """Its training simulations that are done, by level."""
     steps: int
     members: int
     held_out: str
@@ -67,8 +76,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     gpu_hours: float
 
 
-def read_runs(paths: Iterable[Path]) -> list[Run]:
-    """Read finished campaigns. A study's folder stands for those in it that have finished."""
+def read_runs(paths: Iterable[Path], across_budgets: bool = False) -> list[Run]:
+    """Read finished campaigns. A study's folder stands for those in it that have finished.
+
+    With `across_budgets`, campaigns that differ only in their budget are of one variant.
+    """
     found = (directory for path in paths for directory in _campaigns(path))
     directories = [*{directory.path.resolve(): directory for directory in found}.values()]
     for directory in directories:
@@ -77,7 +89,7 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
     if all(records) and len({directory.path.parent for directory in directories}) == 1:
         names = [record.variant for record in records if record]
     else:
-        names = _labels([directory.campaign for directory in directories])
+        names = _labels([directory.campaign for directory in directories], across_budgets)
     digest = cache(_digest)
     runs = []
     for directory, record, name in zip(directories, records, names, strict=True):
@@ -93,7 +105,10 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
             seed=campaign.seed,
             directory=directory.path,
             evaluation=status.evaluation,
-            simulations=campaign.budget.simulations,
+            simulations=status.simulations.budget or campaign.budget.simulations,
+            solver_time=campaign.budget.solver_time,
+            solver_seconds=_solver_seconds(directory, status),
+            levels={name: level.done for name, level in status.levels.items() if name},
             failed_simulations=status.simulations.failed,
             steps=campaign.budget.steps,
             members=campaign.surrogate.members,
@@ -108,7 +123,7 @@ def read_runs(paths: Iterable[Path]) -> list[Run]:
     return runs
 
 
-def differences(campaigns: Sequence[Campaign], ignoring: tuple[str, ...] = ()) -> list[str]:
+def differences(campaigns: Sequence[Campaign], ignoring: Sequence[str] = ()) -> list[str]:
     """The keys on which they disagree, but for those in the tables or keys `ignoring`."""
     tables = [_settings(campaign) for campaign in campaigns]
     return [
@@ -120,13 +135,22 @@ def differences(campaigns: Sequence[Campaign], ignoring: tuple[str, ...] = ()) -
     ]
 
 
+def _solver_seconds(directory: CampaignDirectory, status: Status) -> float:
+    if status.levels:
+        return sum(level.seconds for level in status.levels.values())
+    own = [record for record in directory.simulations() if record.source != REPLAYED]
+    done = [record.seconds for record in own if record.state == "done"]
+    return len(own) * fmean(done or [0]) * directory.campaign.cluster.solvers.cpus
+
+
 def _settings(campaign: Campaign) -> dict[str, Any]:
     return dict(flatten(campaign.model_dump()))
 
 
-def _labels(campaigns: Sequence[Campaign]) -> list[str]:
+def _labels(campaigns: Sequence[Campaign], across_budgets: bool) -> list[str]:
     """Name each by what sets it apart. How it was run counts only if nothing else does."""
-    same = ("seed", "problem.solver")  # The held-out set vouches for the solver, wherever it lay.
+    same = ["seed", "problem.solver"]  # The held-out set vouches for the solver, wherever it lay.
+    same += ["budget"] * across_budgets
     keys = differences(campaigns, (*same, "cluster", "checkpoint")) or differences(campaigns, same)
     tables = [_settings(campaign) for campaign in campaigns]
 
@@ -138,7 +162,7 @@ def _labels(campaigns: Sequence[Campaign]) -> list[str]:
     for key in keys:
         if len(set(labels([*telling, key]))) > len(set(labels(telling))):
             telling.append(key)
-    return labels(telling if len(keys) > _LABEL_KEYS else keys)
+    return [label or "default" for label in labels(telling if len(keys) > _LABEL_KEYS else keys)]
 
 
 def _campaigns(path: Path) -> list[CampaignDirectory]:
@@ -159,7 +183,9 @@ def _digest(folder: Path, count: int) -> str:
     """Of the frames themselves: equal settings do not make equal sets if the solver changed."""
     digest, empty = xxhash.xxh3_128(), True
     for trajectory in HeldOut(folder).trajectories(count):
-        digest.update(trajectory.unit.tobytes() + trajectory.frames.tobytes())
+        digest.update(trajectory.unit.tobytes())
+        for time in range(len(trajectory.frames)):  # A large mesh is read a frame at a time.
+            digest.update(np.asarray(trajectory.frames[time]).tobytes())
         empty = False
     if empty:
         cause = "the held-out set is gone, so nothing shows what the campaign was measured on"

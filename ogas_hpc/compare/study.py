@@ -28,7 +28,10 @@ _SHARED = ("seed", "budget.", "validation.simulations", "cluster.scheduler")
 
 
 class Study:
-    """Checks everything, and writes nothing until `run`. Variants are lists of `KEY=VALUE`."""
+    """Checks everything, and writes nothing until `run`. Variants are lists of `KEY=VALUE`.
+
+    With `budgets`, in seconds of solver time, each variant runs at each of them.
+    """
 
     def __init__(
         self,
@@ -37,16 +40,20 @@ class Study:
         seeds: int | Iterable[int],
         directory: Path,
         overrides: Sequence[str] = (),
+        budgets: Sequence[float] = (),
     ) -> None:
         self.directory = directory = directory.absolute()
+        timed = [f"budget.solver_time={budget!r}" for budget in budgets[:1]]
         campaigns = {
-            name: _sharing(with_lists(read_campaign(file, [*overrides, *own]))[0], directory)
+            name: _sharing(
+                with_lists(read_campaign(file, [*overrides, *timed, *own]))[0], directory
+            )
             for name, own in variants.items()
         }
         _check_even(campaigns)
         first = next(iter(campaigns.values()))
         chosen = range(first.seed, first.seed + seeds) if isinstance(seeds, int) else [*{*seeds}]
-        if not 0 < len(chosen) * len(campaigns) <= MAX_CAMPAIGNS:
+        if not 0 < len(chosen) * len(campaigns) * (len(budgets) or 1) <= MAX_CAMPAIGNS:
             cause = f"a study takes 1 to {MAX_CAMPAIGNS:,} campaigns"
             raise CampaignError(cause, "change the number of seeds", key="--seeds")
         if (directory / "campaign.json").exists():
@@ -55,12 +62,13 @@ class Study:
         # Seed by seed, so that a study cut short still has whole pairs.
         self._trials = [
             Trial(
-                directory / f"{folders[name]}-seed{seed}",
-                campaign.model_copy(update={"seed": seed}),
+                directory / f"{folders[name]}{f'-{budget:.12g}s' if budget else ''}-seed{seed}",
+                _at(campaign, seed, budget),
                 name,
                 position,
             )
             for seed in sorted(chosen)
+            for budget in sorted({*budgets}) or [0]
             for position, (name, campaign) in enumerate(campaigns.items())
         ]
         self._local = first.cluster.scheduler == "local"
@@ -134,13 +142,23 @@ class Study:
         return (done | failed).issuperset(range(self._held_out_size))
 
 
+def _at(campaign: Campaign, seed: int, solver_time: float) -> Campaign:
+    budget = campaign.budget.model_copy(update={"solver_time": solver_time} if solver_time else {})
+    return campaign.model_copy(update={"seed": seed, "budget": budget})
+
+
 def _sharing(campaign: Campaign, directory: Path) -> Campaign:
     if not campaign.validation.simulations:
         cause = "there is no held-out set to compare on"
         raise CampaignError(cause, "raise it", file=campaign.file, key="validation.simulations")
     folder = campaign.validation.directory or str(directory / "held-out")
     validation = campaign.validation.model_copy(update={"directory": folder})
-    return admit(campaign.model_copy(update={"validation": validation}), Path(campaign.file))
+    unasked = {"simulations": 0} if campaign.calibration.simulations is None else {}
+    changes = {
+        "validation": validation,
+        "calibration": campaign.calibration.model_copy(update=unasked),  # No band is compared.
+    }
+    return admit(campaign.model_copy(update=changes), Path(campaign.file))
 
 
 def _check_even(campaigns: Mapping[str, Campaign]) -> None:

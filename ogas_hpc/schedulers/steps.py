@@ -31,16 +31,6 @@ def first_groups(campaign: Campaign) -> dict[Group, int]:
     return {group: count for group, count in counts.items() if count}
 
 
-def first_jobs(campaign: Campaign) -> dict[Role, int]:
-    """What a campaign starts with, in order. The solvers come last, to take what room is left."""
-    counts: dict[Role, int] = {
-        "trainer": 1,
-        "sampler": int(campaign.sampler.adaptive),
-        "solvers": campaign.cluster.solvers.tasks,
-    }
-    return {role: count for role, count in counts.items() if count}
-
-
 def place(loads: Sequence[Load], role: Role, gpus: int) -> int:
     """The first node of a new step. The trainer has the first nodes; others take the emptiest."""
     if role == "trainer":

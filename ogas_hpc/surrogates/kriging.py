@@ -5,6 +5,7 @@ All outputs share a level's length scales. Each has its own ρ, offset and varia
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -65,13 +66,15 @@ class Process(nn.Module):
         self.count += 1
         return True
 
-    def fit(self, below: Callable[[Tensor], Tensor]) -> None:
+    def fit(self, below: Callable[[Tensor], Tensor], expected: Tensor | None) -> None:
+        """`expected` has the logs of the level below, whose many runs show what matters."""
         if not (count := int(self.count)):
             return
         points, values = self.points[:count], self.values[:count]
         with torch.no_grad():
             lower = below(points)
-            self.logs.zero_()
+            centre = torch.zeros_like(self.logs) if expected is None else expected.clone()
+            self.logs.copy_(centre)
         few = [each[:: math.ceil(count / _TUNING_RUNS)] for each in (points, values, lower)]
         search = torch.optim.LBFGS(
             [self.logs], max_iter=40, tolerance_change=1e-3, line_search_fn="strong_wolfe"
@@ -80,7 +83,7 @@ class Process(nn.Module):
         def surprise() -> Tensor:
             search.zero_grad()
             # The prior keeps the scales sensible where a handful of runs say little about them.
-            total = self._solve(*few).surprise + self.logs.square().sum() / 8
+            total = self._solve(*few).surprise + (self.logs - centre).square().sum() / (8 if expected is None else 2)
             total.backward()  # type: ignore[no-untyped-call]
             return total
 
@@ -145,7 +148,8 @@ class CoKriging(nn.Module):
 
     def fit(self, lowest: int = 0) -> None:
         for level in range(lowest, len(self.levels)):
-            self.levels[level].fit(lambda points, level=level: self._up_to(level, points))  # type: ignore[misc]
+            fitted = [each.logs.detach() for each in self.levels[:level] if each.count]
+            self.levels[level].fit(partial(self._up_to, level), fitted[-1] if fitted else None)
 
     def _up_to(self, levels: int, points: Tensor) -> Tensor:
         y = points.new_zeros(points.shape[0], math.prod(self.shape))

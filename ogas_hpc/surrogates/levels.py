@@ -29,7 +29,10 @@ def levelled(build: Build, layout: Layout, method: str, levels: int) -> nn.Modul
     # A correction sees what it corrects: a solver's error is often a local function of its result.
     turned = tuple(tuple(plain.inputs + at for at in vector) for vector in plain.vector_outputs)
     wider = replace(
-        plain, inputs=plain.inputs + plain.outputs, vector_inputs=plain.vector_inputs + turned
+        plain,
+        conditions=0,
+        inputs=plain.inputs + plain.outputs,
+        vector_inputs=plain.vector_inputs + turned,
     )
     corrections = levels - 1 if method == "delta" else 0
     networks = [build(plain), *(build(wider) for _ in range(corrections))]
@@ -57,8 +60,12 @@ class Corrected(nn.Module):
         cheap, *corrections = self.networks
         y = run(cheap, x, told)
         for level, correction in enumerate(corrections):
-            change = run(correction, torch.cat([x, y.to(x.dtype)], axis), told)
-            y = y + refined[:, level].view(-1, *[1] * (y.ndim - 1)) * change
+            # Accurate runs teach only the correction, or the cheap model would learn them by heart.
+            cheaper = y.detach()
+            change = run(correction, torch.cat([x, cheaper.to(x.dtype)], axis), told[:, :0])
+            y = torch.where(
+                refined[:, level].view(-1, *[1] * (y.ndim - 1)) > 0, cheaper + change, y
+            )
         return y
 
 
