@@ -9,10 +9,10 @@ import numpy as np
 
 from ogas_hpc.domain import Array, CampaignError, Point, Problem
 from ogas_hpc.domain.frame import Frame
+from ogas_hpc.solvers.meshes import MeshFrame
 from ogas_hpc.solvers.readers import format_of, on_grid
 
 _ROW = "{row}"
-_OF_A_MESH = ("positions", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +25,16 @@ class Case:
 
     @classmethod
     def of(cls, frame: Frame, problem: Problem) -> "Case":
-        keys = (*_OF_A_MESH, "features", "regions") if problem.mesh else ()
-        state = None if problem.kind == "steady" else frame
-        return cls(state, {key: getattr(frame, key) for key in keys})
+        """A solver's frame, copied, since the solver may write to it again."""
+        state = Frame(np.array(frame.values), fields=frame.fields if problem.fields else ())
+        if not isinstance(frame, MeshFrame):
+            return cls(state)
+        kind, mesh = frame.kind, frame.geometry
+        named = {
+            "features": dict(zip(kind.features, mesh.features, strict=True)),
+            "regions": dict(zip(kind.regions, mesh.regions, strict=True)),
+        }
+        return cls(state, {"positions": mesh.positions.T, "weights": mesh.weights, **named})
 
 
 def cases_in(pattern: str, problem: Problem) -> Case | Callable[[int, Point], Case]:
@@ -53,7 +60,7 @@ def _read(file: Path, problem: Problem) -> Case:
             state = _named(file, arrays, problem)
     if not problem.mesh:
         return Case(state)
-    mesh: dict[str, Any] = {key: arrays.get(key) for key in _OF_A_MESH}
+    mesh: dict[str, Any] = {key: arrays.get(key) for key in ("positions", "weights")}
     mesh["features"] = {name: _row(arrays, name) for name in problem.mesh.features}
     mesh["features"] = {name: row for name, row in mesh["features"].items() if row is not None}
     mesh["regions"] = {name: arrays[name] != 0 for name in problem.mesh.regions if name in arrays}

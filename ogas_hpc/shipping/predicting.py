@@ -1,6 +1,5 @@
 """Predictions at many points, a few at a time."""
 
-import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -80,6 +79,6 @@ def solvers_start(campaign: Campaign, surrogate: Surrogate) -> Callable[[int, Po
 
     def case(_row: int, point: Point) -> Case:
         with closing(solve([point])) as steps:
-            return Case.of(copy.deepcopy(next(steps)[0]), surrogate.problem)
+            return Case.of(next(steps)[0], surrogate.problem)
 
     return case

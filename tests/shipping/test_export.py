@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -15,7 +16,7 @@ from ogas_hpc.shipping.export import export
 from ogas_hpc.surrogates import meshes as chunking
 from tests.physics import cases as lawful
 from tests.training import meshes
-from tests.training.cases import learner_of, problem_of, trained
+from tests.training.cases import learner_of, problem_of, trained, waves
 from tests.uncertainty import cases as unsure
 
 ALONE = """
@@ -88,7 +89,9 @@ def test_a_rollout_and_its_band_are_exported_on_request(calibrated, tmp_path):
 )
 def test_grid_models_are_exported_for_any_batch(model, suffix, tmp_path):
     shape = (1, 16, 16)
-    surrogate = lawful.scrambled(learner_of(problem_of(shape), surrogate={"model": model}))
+    surrogate = trained(
+        learner_of(problem_of(shape), surrogate={"model": model}), 3, partial(waves, shape=shape)
+    ).surrogate
     export(surrogate, file := tmp_path / f"s{suffix}")
     for size in (1, 3):
         states = np.random.default_rng(0).random((size, *shape), np.float32)

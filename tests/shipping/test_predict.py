@@ -92,7 +92,7 @@ def test_every_format_holds_the_same_rows_of_a_spreadsheet(grid):
     written = np.load("out.npz")
     assert written["parameters"][:, 0].tolist() == [0.1, 0.2, 0.3]
     np.testing.assert_array_equal(zarr.open_group("out.zarr")["mean"][:], written["mean"])
-    last = meshio.read("out_0002.vtu").point_data["channel_0"]
+    last = meshio.read("out_0002.vtu").point_data["u"]
     np.testing.assert_array_equal(last, written["mean"][2, 0])
 
 
@@ -109,6 +109,16 @@ def test_bands_come_on_a_vtk_files_own_cells(meshes):
     assert np.isfinite(band.upper).all() and "no quantities" in said
     np.testing.assert_allclose(written.point_data["p_upper"], band.upper[1], rtol=1e-5)
     assert written.cells[0].data.tolist() == [[0, 1, 2]]
+
+
+def test_without_an_input_the_mesh_is_the_solvers(meshes):
+    ogas(meshes, "--point", "speed=0.5", "-o", "out.npz")
+    expected, written = (
+        ogas_hpc.load(meshes).predict({"speed": 0.5}, first_frame(0.5)),
+        np.load("out.npz"),
+    )
+    np.testing.assert_array_equal(written["mean"], expected.mean)
+    assert written["quantities"].tolist() == [expected.quantities["=1+1"]]
 
 
 def test_each_point_may_have_its_own_mesh_and_one_outside_the_space_is_flagged(meshes):
