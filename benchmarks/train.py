@@ -35,7 +35,7 @@ def run() -> list[Row]:
     return [
         compare(torch.device(device), campaign_for(model, *case, **training))
         for device, case, training in cases
-        for model in ("unet", "fno", "scot")
+        for model in ("unet", "fno", "scot", "transolver")
     ]
 
 
