@@ -12,21 +12,22 @@ from ogas_hpc.config.training import TrainingSettings
 from ogas_hpc.domain import State
 from ogas_hpc.surrogates.layers import Convolution
 from ogas_hpc.surrogates.surrogate import copied
+from ogas_hpc.training.directions import SOAP_BETAS, SOAP_SIDE, Soap, muon
 
-MOMENTUM = 0.9
+BETAS = 0.9, 0.999
 
 
 class Optimiser:
-    """Clips, skips what is not finite, and steps: Muon on hidden layers, Adam on the rest."""
+    """Clips, skips what is not finite, and steps: hidden layers as matrices, the rest by Adam."""
 
     def __init__(self, members: nn.ModuleList, settings: TrainingSettings) -> None:
         self.settings = settings
-        others, stacks = _grouped(members, muon=settings.optimiser == "muon")
+        others, stacks = _grouped(members, matrices=settings.optimiser != "adam")
         weights = [*others, *(weight for stack in stacks for weight in stack)]
         self._others = [_real(weight.detach()) for weight in others]
         self._stacks = [[weight.detach() for weight in stack] for stack in stacks]
 
-        # One flat gradient makes clipping one operation, and equal layers one batch for Muon.
+        # One flat gradient makes clipping one operation, and equal layers one batch.
         zeros = partial(torch.zeros, device=weights[0].device)
         sizes = [_real(weight).numel() for weight in weights]
         self.gradient, self.rate, self.samples = zeros(sum(sizes)), zeros(()), zeros(())
@@ -44,22 +45,35 @@ class Optimiser:
         self._gradients = _views(self.gradient, shapes)
         self._momenta = _views(self._state["momentum"], shapes)
         self._variances = _views(self._state["variance"], shapes[: len(others)])
+        soap = settings.optimiser == "soap"
+        self._betas = SOAP_BETAS if soap else BETAS
+        self._soaps = {
+            index: Soap(gradient)
+            for index, gradient in enumerate(self._gradients[len(others) :])
+            if soap and max(gradient.shape[1:]) <= SOAP_SIDE
+        }
+        for index, each in self._soaps.items():
+            self._state |= {f"{name}_{index}": value for name, value in each.state.items()}
+
+    def prepare(self, step: int) -> None:
+        """Do what no CUDA graph can hold. Gradients change ever more slowly, so ever less often."""
+        if step % min(3 + step // 40, 25) == 1:
+            for soap in self._soaps.values():
+                soap.turn()
 
     def step(self) -> None:
         """Follow `gradient`, a sum over `samples`, at `rate`."""
         rate, decay = self.rate * self._clip(), self.settings.weight_decay
-        count = len(self._others)
+        count, (first, second) = len(self._others), self._betas
         adam(
             self._others, self._gradients[:count], self._momenta[:count], self._variances, [],
             list(self._state["steps"].unbind()), fused=True, amsgrad=False, maximize=False, lr=rate,
-            beta1=MOMENTUM, beta2=0.999, eps=1e-8, weight_decay=decay, decoupled_weight_decay=True,
+            beta1=first, beta2=second, eps=1e-8, weight_decay=decay, decoupled_weight_decay=True,
         )  # fmt: skip
-        for stack, gradient, momentum in zip(
-            self._stacks, self._gradients[count:], self._momenta[count:], strict=True
-        ):
-            ahead = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-            # Scaled to the size of Adam's updates, so that one rate serves both.
-            update = _orthogonalised(ahead) * (0.2 * math.sqrt(max(ahead.shape[1:])) * rate)
+        for index, stack in enumerate(self._stacks):
+            moments = self._gradients[count + index], self._momenta[count + index]
+            soap = self._soaps.get(index)
+            update = rate * (soap.direction(*moments) if soap else muon(*moments, first))
             if decay:
                 torch._foreach_mul_(stack, 1 - rate * decay)
             torch._foreach_sub_(stack, update.reshape(-1, *stack[0].shape).contiguous().unbind())
@@ -101,9 +115,9 @@ def _views(flat: Tensor, shapes: list[tuple[int, ...]]) -> list[Tensor]:
     return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def _grouped(members: nn.ModuleList, muon: bool) -> tuple[list[Tensor], list[list[Tensor]]]:
-    """Adam's weights, and Muon's in stacks of one shape. Saved states rely on this order."""
-    hidden = {id(weight) for member in members for weight in _hidden_weights(member) if muon}
+def _grouped(members: nn.ModuleList, matrices: bool) -> tuple[list[Tensor], list[list[Tensor]]]:
+    """Adam's weights, and the rest in stacks of one shape. Saved states rely on this order."""
+    hidden = {id(weight) for member in members for weight in _hidden_weights(member) if matrices}
     stacks: dict[torch.Size, list[Tensor]] = defaultdict(list)
     others: list[Tensor] = []
     for weight in members.parameters():
@@ -118,16 +132,3 @@ def _hidden_weights(network: nn.Module) -> list[Tensor]:
     kinds = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d | Convolution
     weights = [layer.weight for layer in network.modules() if isinstance(layer, kinds)][1:-1]
     return [w for w in weights if min(w.flatten(1).shape) >= 8 and not w.is_complex()]
-
-
-def _orthogonalised(matrices: Tensor) -> Tensor:
-    """Bring each matrix's singular values near one, by a quintic Newton-Schulz iteration."""
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-30)
-    x = x.bfloat16() if x.is_cuda else x
-    for _ in range(5):
-        gram = x @ x.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
-    return (x.mT if tall else x).float()
