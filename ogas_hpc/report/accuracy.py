@@ -6,14 +6,14 @@ from ogas_hpc.domain import Evaluation
 from ogas_hpc.report import charts
 from ogas_hpc.report.charts import BLUE, FLOOR, GREY, INK, ORANGE, RED
 from ogas_hpc.report.facts import Facts
-from ogas_hpc.report.parts import Chart, Finding, Section, Table
+from ogas_hpc.report.parts import Chart, Finding, Section, Table, Tone
 from ogas_hpc.report.words import counted, figure, percent
 from ogas_hpc.store.history import in_force
 
 _CURVE_POINTS = 600
 _LONG_TAIL = 8
 """The worst error over the median."""
-_DRIFTED = 0.1
+_LARGE = 0.1
 
 
 def learning(facts: Facts) -> Section:
@@ -81,7 +81,8 @@ def distribution(facts: Facts) -> Section:
 
     fact = f"Half of the errors are under {percent(median)}; the worst is {percent(worst)}"
     if worst <= _LONG_TAIL * median:
-        section.finding = Finding("good", f"{fact}, so the tail is short.")
+        tone: Tone = "good" if worst <= _LARGE else "note"
+        section.finding = Finding(tone, f"{fact}, so the tail is short.")
     else:
         advice = "Look at the worst case before you rely on the mean."
         if not facts.campaign.sampler.adaptive:
@@ -110,11 +111,11 @@ def rollout(facts: Facts) -> Section | None:
         Table("In figures", ("After frames", "Mean error"), rows),
     ]
     end = f"{percent(errors[-1])} after {counted(len(errors), 'frame')}"
-    if errors.max() <= _DRIFTED:
+    if errors.max() <= _LARGE:
         section.finding = Finding("good", f"A rollout's mean error is {end}, the most tested.")
     else:
-        passed = int(np.argmax(errors > _DRIFTED)) + 1
-        fact = f"A rollout's mean error passes {percent(_DRIFTED)} at frame {passed}, and is {end}."
+        passed = int(np.argmax(errors > _LARGE)) + 1
+        fact = f"A rollout's mean error passes {percent(_LARGE)} at frame {passed}, and is {end}."
         advice = "Keep rollouts shorter, or train longer, with a higher training.unroll."
         section.finding = Finding("warn", fact, advice)
     return section

@@ -106,7 +106,7 @@ def _interpolated(fields: Array, points: Array, pixels: Array) -> Array:
     longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(1)
     finest = np.full(len(points), np.inf)  # In a boundary layer, every triangle is long.
     np.minimum.at(finest, triangles.simplices, longest[:, None])
-    small = longest <= 2 * np.maximum(finest, _spacing(tree))[triangles.simplices].max(1)
+    small = longest <= 2.5 * np.maximum(finest, _spacing(tree))[triangles.simplices].max(1)
     found = triangles.find_simplex(pixels)
     inside = (found >= 0) & small[found]
     affine = triangles.transform[found[inside]]

@@ -67,7 +67,7 @@ def _images(view: flatten.View, labels: Sequence[str]) -> Figure:
             axes.spines[:].set_visible(False)
         for column in (1, 2):
             bar = chart.colorbar(drawn[column], row[column].inset_axes((1.025, 0, 0.035, 1)))
-            bar.outline.set_visible(False)  # type: ignore[operator]
+            bar.outline.set_visible(False)
             bar.ax.locator_params(nbins=4 if height > 1 else 3)
             bar.ax.yaxis.set_major_formatter("{x:.4g}")
         row[0].set_ylabel(label)

@@ -21,7 +21,8 @@ _PANELS = 4
 
 def calibration(facts: Facts) -> Section:
     section, evaluation = Section("bands", "Calibration"), facts.evaluation
-    if not (evaluation and (measured := evaluation.uncertainty)):
+    stale = evaluation and evaluation.step < facts.status.step
+    if stale or not (evaluation and (measured := evaluation.uncertainty)):
         section.text = "Bands are calibrated, and checked on the held-out set, when training ends."
         if facts.status.state == "finished":
             section.text = "No bands have been checked. They need calibration and validation sets."

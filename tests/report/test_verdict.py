@@ -120,6 +120,8 @@ def test_a_band_is_doubted_only_when_chance_does_not_explain_it(
     band = Coverage(held=[0.5, 0.8, held, 0.95], width=[0.5, 0.8, width, width])
     add_evaluation(directory, uncertainty=Uncertainty(bands={"constant": band}, simulations=100))
     assert finding(trust.calibration, directory)[0] == tone
+    set_status(directory, step=101)  # Further training makes it stale.
+    assert finding(trust.calibration, directory) is None
 
 
 def test_the_side_that_waited_is_named_counting_undone_steps_too(directory, finding):
