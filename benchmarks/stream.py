@@ -64,6 +64,7 @@ WORKLOADS = [
     Workload("16 KiB", (1, 64, 64), batch=32, simulations=1600, memory=2**28),
     Workload("256 KiB", (1, 256, 256), batch=32, simulations=160, memory=2**29),
     Workload("2 MiB", (2, 512, 512), batch=8, simulations=80, memory=2**30),
+    Workload("64 MiB", (4, 2048, 2048), batch=2, simulations=8, memory=2**30),
 ]
 
 
@@ -206,5 +207,5 @@ def run() -> list[Row]:
         baseline = measure(workload, "baseline")
         for transport in ("socket", "mpi"):
             ours, name = measure(workload, transport), f"stream {workload.name} {transport}"
-            rows.append(Row(name, ours, baseline, baseline / ours, 2, "CPU µs per sample"))
+            rows.append(Row(name, ours, baseline, baseline / ours, 3, "CPU µs per sample"))
     return rows

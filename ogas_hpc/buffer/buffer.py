@@ -36,6 +36,8 @@ _HEADROOM = 1 / 8
 """Draws keep this share of the buffer ready to be reused, so that senders seldom wait."""
 _HELD_IN_MEMORY = 2**23
 """Bytes of a held-out attempt, past which it waits for its end in a temporary file."""
+_PASSING = 2**28
+"""Bytes of held-out blocks on their way in at once, unless one alone is larger."""
 _RECHECK = 0.1
 """Seconds between a waiting sender's looks at whether it is still wanted."""
 _LOOKOUTS, _RECHECK_IN_LINE = 8, 2.0
@@ -45,7 +47,7 @@ _LOOKOUTS, _RECHECK_IN_LINE = 8, 2.0
 class Buffer:
     """A thread-safe `transport.sink.Sink`.
 
-    Held-out attempts never wait for room: each goes whole to `held_out` when it finishes.
+    Held-out attempts never wait for training: each goes whole to `held_out` when it finishes.
     """
 
     def __init__(
@@ -69,10 +71,10 @@ class Buffer:
         self.memory = self._holdings.arena.memory
         self.block_bytes = block_bytes(campaign)
         self._lock = threading.Lock()
-        self._turn = threading.Lock()
-        """Senders take it before `_lock`, so that a rank or a save waits behind one, not all."""
         self._lookouts = threading.Semaphore(_LOOKOUTS)
         self._changed = threading.Condition(self._lock)
+        self._passed = threading.Condition(self._lock)
+        self._passing = 0
         self._saver = Saver(self._holdings, self._lock)
         self._fences = Fences()
         self._open: dict[tuple[str, int], Run] = {}
@@ -90,7 +92,7 @@ class Buffer:
     def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
         attempt = assignment.attempt
         run = Run(attempt, np.asarray(assignment.unit, np.float64).tobytes(), tuple(shape), mesh)
-        with self._turn, self._lock:
+        with self._lock:
             if not self._fences.close(attempt):
                 return False
             self._remove(attempt)
@@ -105,8 +107,14 @@ class Buffer:
 
     def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
         size = footprint(size)
-        with self._turn, self._lock:
+        with self._lock:
             offset = self._allocate(attempt, size)
+        while offset is None and attempt.purpose != TRAINING and self._opened(attempt):
+            if not wanted():
+                return None
+            with self._lock:
+                self._passed.wait(_RECHECK)
+                offset = self._allocate(attempt, size)
         while offset is None and self._opened(attempt) and wanted():
             if self._lookouts.acquire(timeout=_RECHECK_IN_LINE):
                 try:
@@ -116,7 +124,7 @@ class Buffer:
         return offset
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
-        with self._turn, self._lock:
+        with self._lock:
             run = self._opened(attempt)
             if run and attempt.purpose == TRAINING:
                 self._holdings.append(run, offset, self._reserved.pop(offset)[0], frames)
@@ -131,10 +139,12 @@ class Buffer:
         with self._lock:
             size, training = self._reserved.pop(offset)
             (self._holdings if training else self._holdings.arena).free(offset, size)
+            self._passing -= 0 if training else size
+            self._passed.notify()
             self._wake()
 
     def finish(self, attempt: Attempt) -> bool:
-        with self._turn, self._lock:
+        with self._lock:
             if not (run := self._opened(attempt)):
                 return False
             del self._open[attempt.purpose, attempt.simulation]
@@ -237,9 +247,12 @@ class Buffer:
 
     def _allocate(self, attempt: Attempt, size: int) -> int | None:
         training = attempt.purpose == TRAINING
+        if not training and self._passing and self._passing + size > _PASSING:
+            return None
         allocate = self._holdings.allocate if training else self._holdings.arena.allocate
         if (offset := allocate(size) if self._opened(attempt) else None) is not None:
             self._reserved[offset] = size, training
+            self._passing += 0 if training else size
         return offset
 
     def _await_room(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:

@@ -18,17 +18,17 @@ class PointGather:
 
     def __call__(self, memory: Array, offsets: Array, meshes: Array, out: Array) -> Drawn:
         count, _, channels, points = out.shape
-        floats, mixing = memory.view(np.float32), self._mixing
+        floats = memory.view(np.float32)
+        parcels = [unpack(floats[start:]) for start in (meshes // 4).tolist()]
+        drawn = draw_points([parcel.table for parcel in parcels], points, self._random)
+        order, nodes = (each.take(self._mixing, axis=1, mode="clip") for each in drawn)
         rows = np.empty((count, sum(self._counts) + 1, points), np.float32)
-        nodes, centres = np.empty((count, points), np.float32), np.empty((count, self._counts[0]))
         for at, starts in enumerate((offsets // 4).tolist()):
-            parcel = unpack(floats[meshes[at] // 4 :])
-            kept, sizes, shares = parcel.table
-            places, weights = draw_points(kept.astype(int), sizes, shares, points, self._random)
-            places, nodes[at], centres[at] = places[mixing], weights[mixing], parcel.centre
+            parcel, places = parcels[at], order[at]
             # Only `take` writes straight into `out`, and only when it need not check the indices.
             parcel.rows.take(places, axis=1, out=rows[at], mode="clip")
             for step, start in enumerate(starts):
                 frame = floats[start : start + channels * parcel.rows.shape[1]]
                 frame.reshape(channels, -1).take(places, axis=1, out=out[at, step], mode="clip")
+        centres = np.array([parcel.centre for parcel in parcels])
         return Drawn(split(rows, self._counts), nodes, centres)

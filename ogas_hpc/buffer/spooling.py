@@ -36,7 +36,8 @@ class SpoolingBuffer(Buffer):
     def begin(self, assignment: Assignment, shape: Shape, mesh: int = 0) -> bool:
         opened, attempt = super().begin(assignment, shape, mesh), assignment.attempt
         if opened and attempt.purpose == TRAINING and not mesh:
-            self._tapes[attempt] = Tape(assignment, shape, 0, self._tape_memory, self._spool.folder)
+            folder = str(self._spool.folder)
+            self._tapes[attempt] = Tape(assignment, shape, 0, self._tape_memory, folder)
         return opened
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:

@@ -4,7 +4,7 @@ A stratum is the points that lie in the same regions and have about the same wei
 shuffled once. Any way of drawing then comes down to how long a slice each stratum gives.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -82,24 +82,37 @@ def allot(appeal: Array, room: Array, total: int) -> Array:
 
 
 def draw_points(
-    kept: Array, sizes: Array, shares: Array, count: int, random: np.random.Generator
+    tables: Sequence[Array], count: int, random: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The places of `count` points, and how many of the mesh's points each stands for.
+    """For each mesh, the places of `count` points, and how many of its points each stands for.
 
-    A sum over them, weighted so, is on average the sum over the whole mesh.
+    A sum over them, weighted so, is on average the sum over the whole mesh. A table has, for each
+    stratum, the points kept, the points in the whole mesh, and its share of the draws.
     """
-    chance = random.random(len(kept) + 1)
-    expected = count * shares
-    ends = (expected.cumsum() + chance[-1]).astype(np.int64).clip(0, count)
-    ends[-1] = count
+    counted, sizes, shares = np.concatenate(tables, axis=1)
+    kept, expected = counted.astype(np.int64), count * shares
+    lengths = np.array([table.shape[1] for table in tables])
+    lasts, mesh = lengths.cumsum() - 1, np.arange(len(tables)).repeat(lengths)
+    ends = (expected.cumsum() + random.random(len(tables))[mesh]).astype(np.int64)
+    ends = ends.clip(count * mesh, count * (mesh + 1))
+    ends[lasts] = count * np.arange(1, len(tables) + 1)
     taken = np.diff(ends, prepend=0)
+    origins = kept.cumsum() - kept
+    origins -= origins[lasts - lengths + 1][mesh]
+
+    # A slice that starts anywhere, and wraps around, meets each of three spans so many times.
+    rounds, rest = divmod(taken, kept)
+    first = random.integers(kept)
+    wraps, end = divmod(first + rest, kept)
+    edges = np.stack([0 * kept, np.minimum(first, end), np.maximum(first, end), kept], axis=1)
+    times = (rounds[:, None] + np.stack([wraps, 1 - wraps, wraps], axis=1)).ravel()
     each = sizes / (taken.clip(1, kept) * np.minimum(expected, 1))
-    firsts, origins = (chance[:-1] * kept).astype(np.int64), kept.cumsum() - kept
-    table = np.stack([ends - taken, firsts, kept, origins, taken]).repeat(taken, axis=1)
-    step, nodes = np.arange(count) - table[0], each.repeat(taken)
-    if (taken > kept).any():  # A slice that wraps around meets some points several times.
-        nodes /= (table[4] - 1 - step % table[2]) // table[2] + 1
-    return table[3] + (table[1] + step) % table[2], nodes
+    spans = np.diff(edges).ravel().repeat(times)
+    starts = (origins[:, None] + edges[:, :3]).ravel().repeat(times)
+    nodes = (each.repeat(3) / times.clip(1)).astype(np.float32).repeat(times).repeat(spans)
+    places = (starts - spans.cumsum() + spans).repeat(spans)
+    places += np.arange(len(places))
+    return places.reshape(-1, count), nodes.reshape(-1, count)
 
 
 def _shares(amounts: Array) -> Array:

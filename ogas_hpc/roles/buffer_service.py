@@ -24,6 +24,8 @@ from ogas_hpc.store.spool import SPOOL, SpoolWriter
 from ogas_hpc.transport import FrameServer, Link, listen_hosts, probe_mpi
 
 _LOOK = 0.25
+_GIL_SECONDS = 1e-4
+"""For each sender. A thread that waits for the GIL wakes once a switch interval, to ask again."""
 _PART = "buffer-"
 
 
@@ -112,6 +114,8 @@ def main(path: str, incarnation: str, *ranks: str) -> None:
     follow_parent()
     start_logging("buffer")
     directory, task = CampaignDirectory(path), current_task()
+    senders = directory.campaign.workers / task.nodes
+    sys.setswitchinterval(max(sys.getswitchinterval(), senders * _GIL_SECONDS))
     tempfile.tempdir = path  # A node's own temporary folder is often in memory.
     link = connect(directory, int(incarnation), m.Hello("buffer", task.id, task.node))
     with last_words(link):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogas_hpc.domain import Array
 
-_SIMPLICES = {
+_SIMPLICES: dict[str, list[tuple[int, ...]]] = {
     "vertex": [(0,)],
     "line": [(0, 1)],
     "triangle": [(0, 1, 2)],
@@ -28,7 +28,7 @@ def cell_sizes(mesh: Any) -> list[Array]:
     most = max((len(each[0]) for each in pieces), default=0)
     points = np.asarray(mesh.points, float)
     return [
-        sum(_size(points[block.data[:, list(corners)]]) for corners in simplices)  # type: ignore[misc]
+        np.sum([_size(points[block.data[:, list(corners)]]) for corners in simplices], axis=0)
         if len(simplices[0]) == most
         else np.zeros(len(block.data))
         for block, simplices in zip(mesh.cells, pieces, strict=True)
@@ -50,7 +50,7 @@ def _simplices(block: Any) -> list[tuple[int, ...]]:
         return [(0, at, at + 1) for at in range(1, block.data.shape[1] - 1)]
     if name not in _SIMPLICES:
         raise ValueError(f"it has cells of type {block.type}; name their sizes in program.weights")
-    return list(_SIMPLICES[name])
+    return _SIMPLICES[name]
 
 
 def _size(corners: Array) -> Array:

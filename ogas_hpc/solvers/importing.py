@@ -11,7 +11,16 @@ from msgspec.structs import replace
 from ogas_hpc.config.base import suggest
 from ogas_hpc.config.design import read_points, read_texts
 from ogas_hpc.config.program import ProgramSettings
-from ogas_hpc.domain import CampaignError, Choice, Point, Problem, Real, Space, Trajectory
+from ogas_hpc.domain import (
+    CampaignError,
+    Choice,
+    Parameter,
+    Point,
+    Problem,
+    Real,
+    Space,
+    Trajectory,
+)
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError
 from ogas_hpc.solvers.frames import tidied
@@ -91,7 +100,7 @@ def _runs(table: Path, parameters: Sequence[str]) -> list[_Run]:
     patterns = texts.pop(_FILE)
     for name in set(parameters) - texts.keys():
         raise CampaignError(f'it has no column "{name}"', suggest(name, texts), file=table)
-    kinds = {
+    kinds: dict[str, Parameter] = {
         name: Real(0, 1)
         if any(re.match(r"[-+.,]*\d", cell) for cell in texts[name])
         else Choice(tuple(dict.fromkeys(texts[name])))

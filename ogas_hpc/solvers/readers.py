@@ -179,15 +179,15 @@ def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
 
     mesh, first = meshio.read(file), settings.fields[0]
     sized = not settings.weights and any(block.type != "vertex" for block in mesh.cells)
-    if {first, first.rpartition(".")[0]} & mesh.cell_data.keys():
+    if in_cells := {first, first.rpartition(".")[0]} & mesh.cell_data.keys():
         arrays = {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()}
         centres = [mesh.points[block.data].mean(axis=1, dtype=float) for block in mesh.cells]
-        places, sizes = np.concatenate(centres), lambda: np.concatenate(cell_sizes(mesh))
+        places = np.concatenate(centres)
     else:
-        arrays, places, sizes = mesh.point_data, mesh.points, lambda: point_sizes(mesh)
+        arrays, places = mesh.point_data, mesh.points
     arrays = dict(zip("xyz", places.T, strict=False)) | arrays
     if sized and VOLUME not in arrays:
-        arrays[VOLUME] = sizes()
+        arrays[VOLUME] = np.concatenate(cell_sizes(mesh)) if in_cells else point_sizes(mesh)
     return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
 
 

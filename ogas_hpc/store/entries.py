@@ -5,17 +5,19 @@ On a mesh, the entry is rows of points: each frame's channels, then the rows of 
 
 import itertools
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ogas_hpc.domain import Array, Geometry, State, Trajectory
 from ogas_hpc.domain.parcel import counts_of
-from ogas_hpc.store.lazy import LazyRows
+from ogas_hpc.store.lazy import PIECE, LazyRows
 from ogas_hpc.store.shards import Shard
 
 READ_WHOLE = 32 << 20
 """Bytes past which a run on a mesh is read only as it is sliced."""
+_MOST_PIECES = 64
 
 
 def to_entry(trajectory: Trajectory) -> tuple[State, Iterator[Array]]:
@@ -42,10 +44,11 @@ def from_entry(shard: Shard, index: int) -> Trajectory:
     first, height = length * channels, sum(counts) + 1
     small = 4 * points * (first + height * len(starts)) <= READ_WHOLE
     whole = shard.read(index) if small else None
-    shard.remember(1 if small else 2 * (2 * channels + height))
 
-    def read(row: int, start: int, stop: int) -> Array:
-        return shard.floats(index, row * points + start, stop - start)
+    @lru_cache(min(2 * channels + height, _MOST_PIECES))  # Rows are gone through side by side.
+    def read(row: int, piece: int) -> Array:
+        start = piece * PIECE
+        return shard.floats(index, row * points + start, min(PIECE, points - start))
 
     def rows(numbers: Array, dtype: type = np.float32) -> Any:
         if whole is None:

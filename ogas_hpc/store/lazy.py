@@ -7,18 +7,19 @@ import numpy as np
 
 from ogas_hpc.domain import Array
 
-_PIECE = 1 << 20
+PIECE = 1 << 18
+"""Points that are read at once."""
 
 
 class LazyRows:
-    """Rows of points, arranged as `numbers` is. `read(number, start, stop)` gives part of one.
+    """Rows of points, arranged as `numbers` is. `read(number, piece)` gives a piece of one.
 
     An index that picks points gives an array. Any other gives a view like this one.
     """
 
     def __init__(
         self,
-        read: Callable[[int, int, int], Array],
+        read: Callable[[int, int], Array],
         numbers: Any,
         points: int,
         dtype: Any = np.float32,
@@ -51,8 +52,10 @@ class LazyRows:
         return np.array(rows, self.dtype).reshape((*numbers.shape, *width))
 
     def _row(self, number: int, points: range) -> Array:
-        row, most = np.empty(len(points), self.dtype), max(1, _PIECE // points.step)
-        for at in range(0, len(points), most):
-            piece = points[at : at + most]
-            row[at : at + most] = self._read(int(number), piece[0], piece[-1] + 1)[:: points.step]
+        row, at = np.empty(len(points), self.dtype), 0
+        while at < len(points):
+            piece, within = divmod(points[at], PIECE)
+            values = self._read(int(number), piece)[within :: points.step][: len(points) - at]
+            row[at : at + len(values)] = values
+            at += len(values)
         return row

@@ -28,7 +28,6 @@ __all__ = ["DamagedError", "Shard", "ShardWriter"]
 VERSION = 1
 _CHUNK = 1 << 20
 """Bytes in a chunk of frames: the least that a read fetches and checks."""
-_MOST_REMEMBERED = 64
 _FLOAT = np.dtype("<f4")
 _ZIP_ERRORS = (BadZipFile, EOFError, KeyError, RuntimeError, ValueError)
 
@@ -118,8 +117,7 @@ class Shard:
         self.entries: list[State] = unpack(attributes["state"], chunks)["entries"]
         self._extents: list[list[int]] = attributes["extents"]
         self._chunk_size: int = attributes["chunk"]
-        self._recent: dict[int, Array] = {}
-        self._remembered = 1
+        self._last = (-1, np.empty(0, _FLOAT))
         self._lock = threading.Lock()
 
     def read(self, index: int, start: int = 0, stop: int | None = None) -> Array:
@@ -139,10 +137,6 @@ class Shard:
             position, rest = position + values.size, rest[values.size :]
         return floats
 
-    def remember(self, chunks: int) -> None:
-        """Keep so many chunks at hand, for a reader that goes through as many rows side by side."""
-        self._remembered = min(chunks, _MOST_REMEMBERED)
-
     def verify(self) -> None:
         """Check all the frames, in little memory."""
         size = sum(math.prod(shape) for _, *shape in self._extents)
@@ -154,15 +148,12 @@ class Shard:
 
     def _chunk(self, number: int) -> Array:
         with self._lock:
-            if (chunk := self._recent.pop(number, None)) is None:
+            if self._last[0] != number:
                 data = self._member(chunk_name("frames", number))
                 if len(data) != self._chunk_size * _FLOAT.itemsize:
                     raise DamagedError(self.path, f"chunk {number} of the frames is cut short")
-                chunk = np.frombuffer(data, _FLOAT)
-            self._recent[number] = chunk
-            while len(self._recent) > self._remembered:
-                del self._recent[next(iter(self._recent))]
-            return chunk
+                self._last = (number, np.frombuffer(data, _FLOAT))
+            return self._last[1]
 
     def _member(self, name: str) -> bytes:
         """The zip format has a CRC-32 for each member, which `read` checks."""

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import numpy as np
@@ -15,11 +14,11 @@ class Tape:
     """In memory up to `memory` bytes, then in a file with no name. `mesh` is a parcel's floats."""
 
     def __init__(
-        self, of: Assignment, shape: Shape, mesh: int, memory: int, folder: Path | None = None
+        self, of: Assignment, shape: Shape, mesh: int, memory: int, folder: str | None = None
     ) -> None:
         self._of, self._shape, self._mesh, self._memory = of, tuple(shape), mesh, memory
-        self._file = SpooledTemporaryFile(memory, dir=folder and str(folder))  # noqa: SIM115
-        self._moves = SpooledTemporaryFile(memory, dir=folder and str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(memory, dir=folder)  # noqa: SIM115
+        self._moves = SpooledTemporaryFile(memory, dir=folder)  # noqa: SIM115
         self._frames = 0
         self._starts: list[int] = []
         """The first frame on each mesh."""

@@ -30,6 +30,7 @@ from ogas_hpc.transport.handshake import PATIENCE, TOKEN, Door, hang_up, limit_w
 from ogas_hpc.transport.mpi.gateways import Gateways, Lane
 from ogas_hpc.transport.sink import Sink
 from ogas_hpc.transport.switchboard import Closed, Peer, Switchboard
+from ogas_hpc.transport.turns import Turn
 from ogas_hpc.transport.wire import decode
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _opening = decoder(Opening)
 _discarded = memoryview(bytearray(2**18))
+_BRIEF_READ = 2**16
+"""Larger reads are not made in turn, so that they use several cores."""
 
 
 class FrameServer:
@@ -108,6 +111,7 @@ class _Session:
         self._running = False
         self._lane: Lane | None = None
         self._reason = ""
+        self._turn = Turn()
 
     def end(self, reason: str) -> None:
         """Any thread may call this."""
@@ -128,10 +132,12 @@ class _Session:
                 self._lane.knock()
             while self._alive():
                 self._read(header, patient=True)
+                self._turn.take()
                 self._obey(*HEADER.unpack(header))
         except OSError as error:
             self.end(str(error))
         finally:
+            self._turn.give_up()
             self.end("the buffer failed")
             if self._lane:
                 self._lane.close()
@@ -142,6 +148,10 @@ class _Session:
 
     def _alive(self) -> bool:
         return not self._reason
+
+    def _will_wait(self) -> bool:
+        self._turn.give_up()
+        return self._alive()
 
     def _obey(self, kind: int, number: int, count: int) -> None:
         stream = self._streams.get(number)
@@ -156,6 +166,7 @@ class _Session:
         elif kind == Kind.OPEN and not stream and count <= MAX_OPENING:
             self._open(number, count)
         elif kind == Kind.FINISH and stream:
+            self._turn.give_up()  # The sink may write to disk.
             self._peer.send(Ended(number, stream.wanted and self._sink.finish(stream.attempt)))
             del self._streams[number]
         elif kind == Kind.ABORT:
@@ -180,7 +191,9 @@ class _Session:
             self._peer.send(Ended(number, kept=False))
 
     def _receive(self, number: int, stream: _Stream, size: int, frames: int) -> None:
-        offset = self._sink.reserve(stream.attempt, size, self._alive) if stream.wanted else None
+        offset = None
+        if stream.wanted:
+            offset = self._sink.reserve(stream.attempt, size, self._will_wait)
         if offset is not None:
             try:
                 self._fill(offset, size)
@@ -197,6 +210,7 @@ class _Session:
     def _fill(self, offset: int | None, size: int) -> None:
         """Receive a block at `offset`, or discard it."""
         if self._lane:
+            self._turn.give_up()
             self._lane.fill(offset, size)
             return
         if offset is not None:
@@ -207,7 +221,11 @@ class _Session:
         self._data.sendall(RECEIPT, socket.MSG_NOSIGNAL)
 
     def _read(self, into: memoryview, patient: bool = False) -> None:
+        if self._turn.held and len(into) <= _BRIEF_READ:
+            with contextlib.suppress(BlockingIOError):
+                into = into[self._data.recv_into(into, 0, socket.MSG_DONTWAIT) :]
         while into:
+            self._turn.give_up()
             try:
                 size = self._data.recv_into(into, 0, socket.MSG_WAITALL)
             except BlockingIOError:

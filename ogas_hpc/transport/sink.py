@@ -27,7 +27,7 @@ class Sink(Protocol):
     def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
         """Wait for room, and return its 64-byte-aligned offset.
 
-        Return None once the attempt is fenced off, or `wanted()` is false.
+        Return None once the attempt is fenced off or `wanted()` is false. Ask that before waiting.
         """
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:

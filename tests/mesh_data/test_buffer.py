@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ogas_hpc.buffer import check_buffer
-from ogas_hpc.domain import CampaignError, Problem, Space
+from ogas_hpc.domain import Assignment, Attempt, CampaignError, Problem, Space
 from ogas_hpc.transport import FrameSender, FrameServer, TransportError
 from tests.buffer.helpers import campaign
 from tests.mesh_data.runs import KIND, Node, frames
@@ -59,7 +59,9 @@ def test_a_mesh_that_stands_still_is_stored_once():
     assert sizes == pytest.approx([10 * 4 + 5, 10 * 4 + 10 * 5], rel=0.02)
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize(
+    "seed", [0, 4, 8, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 5))]
+)
 def test_no_window_is_lost_or_parted_from_its_mesh_in_a_full_buffer(seed, tmp_path):
     chance, window = random.Random(seed), 1 + seed % 3
     settings = {"window": window, "keep": 200, "policy": ("reservoir", "fifo", "firo")[seed // 3]}
@@ -91,6 +93,20 @@ def test_a_run_too_large_for_the_buffer_is_thinned_unless_it_is_held_out():
         assert 2**20 / 128 < node.buffer.fill().bytes < 2**20 / 32
         assert node.draw(1).drawn.centres[0, 0] == 99_999 / 2
         assert node.held_out[0][1].frames.shape == (1, 4, 100_000)
+
+
+def test_large_held_out_blocks_come_in_one_at_a_time():
+    first, second = (Attempt("validation", simulation, 1) for simulation in range(2))
+    with Node() as node:
+        buffer = node.buffer
+        assert all(
+            buffer.begin(Assignment(each, np.zeros(2)), (4, 2**26)) for each in (first, second)
+        )
+        offset = buffer.reserve(first, 2**30, lambda: False)
+        assert buffer.reserve(second, 2**30, lambda: False) is None
+        assert not buffer.fill().blocked
+        buffer.release(offset)
+        assert buffer.reserve(second, 2**30, lambda: False) is not None
 
 
 def test_a_buffer_too_small_for_one_sample_of_each_worker_is_refused():

@@ -34,6 +34,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_runs_and_their_points(tmp_p
     assert frame.geometry.weights == pytest.approx([6, 18])
 
 
+@pytest.mark.slow
 def test_a_runs_files_are_taken_in_the_order_of_their_numbers(tmp_path):
     archive = imported(tmp_path, "file\na_*.vtu\n", a_9=1, a_10=2, a_11=3)
     assert [frame.values[0, 0] for (frame,) in replayed(archive, 0)] == [1, 2, 3]

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from ogas_hpc.domain import Problem, Real, Space, Trajectory
 from ogas_hpc.solvers.replay import replayed
-from ogas_hpc.store import entries
+from ogas_hpc.store import entries, lazy
 from ogas_hpc.store.archive import Archive, ArchiveWriter, Row
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.tiles import Tiles
@@ -34,6 +34,8 @@ def same(meshes, others):
 @pytest.mark.parametrize("read_whole", [0, 2**30])
 def test_a_held_out_set_gives_back_whole_meshes(tmp_path, monkeypatch, read_whole):
     monkeypatch.setattr(entries, "READ_WHOLE", read_whole)
+    monkeypatch.setattr(entries, "PIECE", 100)
+    monkeypatch.setattr(lazy, "PIECE", 100)
     runs, held = [trajectory(number, *run) for number, run in enumerate(RUNS)], HeldOut(tmp_path)
     for run in runs:
         held.add(run)
@@ -68,6 +70,7 @@ def archive_of(path, runs):
     return Archive(path)
 
 
+@pytest.mark.slow
 def test_an_archive_replays_meshes_as_they_were_also_after_a_rollback(tmp_path):
     runs = [trajectory(number, *run) for number, run in enumerate(RUNS)]
     archive_of(tmp_path, [runs[0], runs[2]])
@@ -79,6 +82,7 @@ def test_an_archive_replays_meshes_as_they_were_also_after_a_rollback(tmp_path):
         assert same([frame.geometry for frame in read[: len(run.meshes)]], run.meshes)
 
 
+@pytest.mark.slow
 def test_zarr_alone_reads_an_archive_of_meshes(tmp_path):
     archive_of(tmp_path, [trajectory(number, *run) for number, run in enumerate(RUNS)])
     group = zarr.open_group(tmp_path, mode="r")
@@ -89,6 +93,7 @@ def test_zarr_alone_reads_an_archive_of_meshes(tmp_path):
     assert np.array_equal(geometry[:, 0], geometry[:, -1])
 
 
+@pytest.mark.slow
 def test_an_archive_serves_new_unbiased_subsets_and_reads_little_else(tmp_path, monkeypatch):
     points, read, whole = 400_000, [], Tiles.read
     archive = archive_of(tmp_path, [trajectory(0, points, [False])])
