@@ -67,7 +67,7 @@ class Ensemble(nn.Module):
 
     def forward(self, states: Tensor, conditions: Tensor, cloud: Cloud | None = None) -> Tensor:
         """Step each member's own states, (members, batch, *shape). Steady members ignore them."""
-        if not self.steady:
+        if states.requires_grad:
             # With no gradient through it, a still channel stays exactly still while the data do.
             states = torch.where(self.normalisation.still, states.detach(), states)
         pairs = zip(

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Problem, Real, Shape
@@ -45,7 +46,7 @@ def checked_request(
     if many and not point:
         raise CampaignError("the list of points is empty", "give at least one point")
     given: Any = point if many else [point]
-    units = np.array([checked_unit(problem, each) for each in given])
+    units = _checked_units(problem, given)
     cloud, points = checked_mesh(problem, on_mesh, state, mesh)
     shape = problem.shape if cloud is None else (*problem.shape, points)
     states = _checked_states(problem, shape, state)
@@ -63,8 +64,23 @@ def checked_request(
     return Request(units, states, [] if cloud is None else [cloud], shape, bool(counts), given)
 
 
-def checked_unit(problem: Problem, point: object) -> Array:
-    """A point's unit coordinates. It needs only the parameters that condition the surrogate."""
+def _checked_units(problem: Problem, points: Sequence[Any]) -> Array:
+    """Unit coordinates. A point needs only the parameters that condition the surrogate."""
+    for row, point in enumerate(points):
+        if not (row and isinstance(point, Mapping) and point.keys() == points[row - 1].keys()):
+            _check_names(problem, point)
+    units = np.full((len(points), problem.space.dimensions), 0.5)
+    for name, kind, columns in problem.space.columns():
+        if name in problem.conditioning:
+            values = [point[name] for point in points]
+            if (found := _units(kind, values)) is None:
+                value = next((each for each in values if _units(kind, [each]) is None), values)
+                raise CampaignError(f"{name} is {value!r}", f"give {_wanted(kind)}")
+            units[:, columns] = found
+    return units
+
+
+def _check_names(problem: Problem, point: object) -> None:
     needed = f"the surrogate needs {', '.join(problem.conditioning) or 'none, so {} will do'}"
     if not isinstance(point, Mapping):
         raise CampaignError(
@@ -80,9 +96,6 @@ def checked_unit(problem: Problem, point: object) -> Array:
     for name in problem.conditioning:
         if name not in point:
             raise CampaignError(f"the point has no {name!r}", f"add it; {needed}")
-        if not _takes(parameters[name], point[name]):
-            raise CampaignError(f"{name} is {point[name]!r}", f"give {_wanted(parameters[name])}")
-    return problem.space.unit({name: point[name] for name in problem.conditioning})
 
 
 def _checked_states(problem: Problem, shape: Shape, state: States | None) -> Array | None:
@@ -121,13 +134,18 @@ def _in_order(problem: Problem, state: Any) -> Any:
     return [frame.values[list(frame.fields).index(name)] for name in problem.fields]
 
 
-def _takes(parameter: Parameter, value: object) -> bool:
+def _units(parameter: Parameter, values: list[Any]) -> Array | None:
+    """A row for each value, or None if the parameter cannot take them all."""
     try:
         with np.errstate(all="ignore"):
-            unit = parameter.unit(value)
-            return unit.shape == (parameter.dimensions,) and bool(np.isfinite(unit).all())
+            if isinstance(parameter, Real):
+                units = replace(parameter, size=len(values) * parameter.dimensions).unit(values)
+            else:
+                units = np.array([parameter.unit(value) for value in values])
+            units = units.reshape(len(values), parameter.dimensions)
+            return units if np.isfinite(units).all() else None
     except (TypeError, ValueError):
-        return False
+        return None
 
 
 def _wanted(parameter: Parameter) -> str:

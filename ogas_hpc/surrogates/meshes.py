@@ -30,7 +30,7 @@ class OnMesh(nn.Module):
             return x if state is None else torch.cat([x, state[..., points]], 1)
 
         everywhere, nodes = slice(None), cloud.nodes.expand(conditions.shape[0], -1)
-        if isinstance(network, WholeMesh) or (self.training and self.reads_mesh):
+        if isinstance(network, WholeMesh) or (self.reads_mesh and self._is_one_piece(nodes)):
             whole: Tensor = network(inputs(everywhere), conditions, nodes)
             return whole
         if self.reads_mesh:
@@ -46,3 +46,9 @@ class OnMesh(nn.Module):
         chunk = self.chunk or (2**19 if nodes.is_cuda else 2**13)
         chunks = (slice(first, first + chunk) for first in range(0, nodes.shape[1], chunk))
         return torch.cat([network.query(inputs(at), conditions, summary) for at in chunks], -1)
+
+    def _is_one_piece(self, nodes: Tensor) -> bool:
+        """Then one pass gives both the summary and the result."""
+        if self.training or self.traced:
+            return self.training
+        return nodes.shape[1] <= min(SUPPORT, self.chunk or SUPPORT)

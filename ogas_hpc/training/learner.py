@@ -147,6 +147,7 @@ class Learner:
             self._residual.add(optimiser.gradient, batch, self._pieces[0])
         total(optimiser.samples.fill_(len(usable)))
         optimiser.rate.fill_(learning_rate(self._campaign, self.step))
+        optimiser.prepare(self.step)
         self._update()
         self.surrogate.step += 1
         if batch is not None and not self.group.place:

@@ -7,9 +7,9 @@ import torch
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.checkpoints import Checkpoint
+from ogas_hpc.training.directions import orthogonalised
 from ogas_hpc.training.evaluation import evaluate
 from ogas_hpc.training.learner import pick_device
-from ogas_hpc.training.optimiser import _orthogonalised
 from ogas_hpc.training.schedule import learning_rate
 from tests.training import own_models
 from tests.training.cases import (
@@ -191,7 +191,7 @@ def test_the_rate_warms_up_then_decays_as_a_cosine():
 def test_muon_evens_out_a_gradients_directions_and_invents_none(shape, rank):
     torch.manual_seed(0)
     matrix = 1e-6 * torch.randn(shape[0], rank) @ torch.randn(rank, shape[1])
-    values = torch.linalg.svdvals(_orthogonalised(matrix[None]))[0]
+    values = torch.linalg.svdvals(orthogonalised(matrix[None]))[0]
     assert 0.6 < values[rank - 1] <= values[0] < 1.25
     assert values[rank] < 0.01
 
