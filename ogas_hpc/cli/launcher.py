@@ -57,7 +57,8 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
     step = checkpoint.step if checkpoint else 0
     complete = status.state == "finished" and step == stored.budget.steps and not damaged
     if overrides or not complete:
-        spent = {"steps": step, "simulations": len(directory.simulations()) if checkpoint else 0}
+        issued = checkpoint.read("ledger")["ledger"]["next_id"] if checkpoint else 0
+        spent = {"steps": step, "simulations": issued}
         if stored.budget.solver_time:
             del spent["simulations"]
         campaign = revise(stored, overrides, spent)

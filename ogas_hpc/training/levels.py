@@ -36,7 +36,7 @@ class Kriger(Learner):
         growth = 1 if self.step >= self._campaign.budget.steps else _GROWTH
         counts = [int(level.count) for level in model.levels]
         if grown := [at for at, count in enumerate(counts) if count > growth * self._fitted[at]]:
-            model.fit(lowest=grown[0])
+            model.fit(self._ensemble.normalisation(torch.zeros(model.shape)), lowest=grown[0])
             self._fitted[grown[0] :] = counts[grown[0] :]
         if batch is not None:
             self._results.append((batch.simulations[usable], batch.units[usable], usable, results))

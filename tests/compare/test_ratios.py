@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from ogas_hpc.compare import compare, plot, read_runs
 from ogas_hpc.domain import Evaluation, Status, Trajectory
-from ogas_hpc.store.directory import VALIDATION
+from ogas_hpc.domain.progress import Spending
+from ogas_hpc.store.directory import VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 
 
@@ -98,3 +99,22 @@ def test_a_plot_shows_names_as_they_were_typed(finished):
     base, other = read_runs([finished("a", 1.0), finished("b", 0.5, "sampler.method=sobol")])
     plot.draw(compare([base, replace(other, variant=r"$\oops$")]), Path("new/ratios.svg"))
     assert r"$\oops$" in Path("new/ratios.svg").read_text()
+
+
+def test_curves_of_error_against_cost_name_the_best_mix_for_a_budget(run, finished):
+    levels, paths = "fidelity.levels={low={point={n=1}}, high={}}", []
+    for mix, errors in (("[0,1]", (0.4, 0.025)), ("[1,1]", (0.2, 0.05))):
+        for seconds, error in zip((100, 1600), errors, strict=True):
+            settings = levels, f"fidelity.mix={mix}", f"budget.solver_time={seconds}"
+            paths.append(finished(f"{mix}{seconds}", error, *settings))
+            directory = CampaignDirectory(paths[-1])
+            spent = {"high": Spending(done=3, seconds=seconds)}
+            directory.write_status(replace(directory.status(), levels=spent))
+    words = ["ogas", "compare", *paths, "-b", "10s", "-b", "200s", "-b", "1h"]
+    report = json.loads(run(*words, "--json", "--plot", "costs.png").out)
+    alone, mixed = report["curves"]
+    assert [choice["best"] for choice in report["choices"]] == [None, mixed, alone]
+    assert report["choices"][1]["errors"] == pytest.approx({alone: 0.2, mixed: 0.2 / 2**0.5})
+    assert Path("costs.png").read_bytes().startswith(b"\x89PNG")
+    assert "Best for 1 h: fidelity.mix=[0.0, 1.0], with an error of 0.025" in run(*words).out
+    assert "not a duration" in run(*words, "-b", "soon").error

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ogas_hpc.coordinator.pace import Limiter
+from ogas_hpc.coordinator.pace import Limiter, Overrun
 from ogas_hpc.training.agreement import Vote
 
 
@@ -41,3 +41,12 @@ def test_ranks_wait_for_an_empty_one_unless_that_could_be_for_ever():
 def test_one_slow_simulation_among_the_first_does_not_hold_training_back():
     limiter = Limiter(simulations=400, steps=1600, slack=20)
     assert limiter.step_limit(ended=limiter.simulation_limit(step=0) - 1) > 0
+
+
+def test_a_starving_trainer_lets_solvers_overrun_by_one_slack_in_each_half_second():
+    overrun, granted = Overrun(slack=3), []
+    for now in (10, 10.1, 10.2, 10.3, 10.4, 10.5, 10.6, 10.7, 10.8, 99):
+        if overrun.allows(now):
+            overrun.count(now)
+            granted.append(now)
+    assert granted == [10, 10.1, 10.2, 10.5, 10.6, 10.7, 99]
