@@ -23,6 +23,7 @@ import psutil
 
 from benchmarks import stream_baseline
 from benchmarks.rows import Row
+from benchmarks.stream_floor import floor
 from ogas_hpc.buffer import BatchReader, Buffer, RankServer
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import TRAINING, Address, Assignment, Attempt, Credentials
@@ -205,6 +206,8 @@ def run() -> list[Row]:
     rows = []
     for workload in WORKLOADS:
         baseline = measure(workload, "baseline")
+        least = floor(4 * math.prod(workload.shape), workload.batch, DRAWS, workload.memory)
+        print(f"{workload.name}: the copies alone take {least:.4g} µs, so {baseline / least:.2f}x")
         for transport in ("socket", "mpi"):
             ours, name = measure(workload, transport), f"stream {workload.name} {transport}"
             rows.append(Row(name, ours, baseline, baseline / ours, 3, "CPU µs per sample"))
