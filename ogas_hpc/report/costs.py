@@ -49,11 +49,11 @@ def failures(facts: Facts) -> Section:
         sentences.append(f"The trainer was restarted or resumed {counted(restarts, 'time')}.")
     section.text = " ".join(sentences)
     if failed:
-        ended = max(failed, status.simulations.done + status.simulations.failed)
-        fact = f"{failed:,} of {counted(ended, 'simulation')} failed{_where(facts)}."
+        issued = runs.sources.total()
+        fact = f"{failed:,} of {counted(issued, 'simulation')} failed{_where(facts)}."
         advice = "The surrogate has no data there."
         section.finding = Finding(
-            "warn" if failed > _MANY_FAILURES * ended else "note", fact, advice
+            "warn" if failed > _MANY_FAILURES * issued else "note", fact, advice
         )
     return section
 
