@@ -69,7 +69,7 @@ def hours(facts: Facts) -> Section:
                 seconds[activity] += amount
     if spent := {side: seconds for side, seconds in spent.items() if sum(seconds.values())}:
         section.blocks.append(_waits(spent))
-        section.finding = _bottleneck(spent)
+        section.finding = _bottleneck(spent) if facts.status.step else None
     rows = []
     for role in (*get_args(Role), "all"):
         if jobs := [job for job in facts.jobs if role in (job.role, "all")]:

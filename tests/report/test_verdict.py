@@ -128,6 +128,7 @@ def test_the_side_that_waited_is_named_counting_undone_steps_too(directory, find
     moment = Moment(time=0, step=50, simulations=5, solvers={"working": 9, "waiting": 1})
     for trainer in ({"waiting": 60}, {"working": 40, "waiting": 0}):
         History(directory.path).append(msgspec.structs.replace(moment, trainer=trainer))
+    set_status(directory, step=50)
     fact = "The trainer waited for simulations 60 % of its time."
     assert finding(costs.hours, directory) == ("note", fact)
 
