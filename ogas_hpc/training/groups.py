@@ -59,7 +59,7 @@ class Group:
         """This rank's part of the points of the first rank's array."""
         part, parts = torch.empty(shape), None
         if whole is not None:
-            points = torch.from_numpy(whole).unflatten(-1, (-1, self.size))
+            points = torch.unflatten(torch.from_numpy(whole), -1, (-1, self.size))
             parts = list(points.movedim(-1, 0).contiguous())
         dist.scatter(part, parts, self._first, self._members)
         return part.numpy()

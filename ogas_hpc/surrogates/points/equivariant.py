@@ -35,8 +35,7 @@ class Equivariant(PointNetwork):
         self.head = zeroed(nn.Linear(width, sum(self.outputs)))
 
     def evaluate(self, x: Tensor, conditions: Tensor, average: Average) -> Tensor:
-        arrows = _columns(x, self.arrows_in)
-        arrows = arrows.unflatten(-1, (-1, self.dimensions)).mT
+        arrows = torch.unflatten(_columns(x, self.arrows_in), -1, (-1, self.dimensions)).mT
         products = (arrows[..., None] * arrows[..., None, :]).sum(2).flatten(2)
         scalars = self.stem(torch.cat([_columns(x, self.scalars_in), products], -1))
         arrows, context = self.lift(arrows), self.context(2 * conditions - 1)
@@ -63,12 +62,12 @@ class _Exchange(nn.Module):
         features, shape = normed(scalars), arrows.shape[2:]
         shares = self.slicing(features, None)  # Noise would depend on how the mesh lies.
         pooled = average(shares, torch.cat([features, arrows.flatten(2)], -1))
-        tokens, poles = pooled.split([features.shape[-1], shape.numel()], -1)
-        lengths = poles.unflatten(-1, shape).square().sum(2)
+        tokens, poles = torch.split(pooled, [features.shape[-1], shape.numel()], -1)
+        lengths = torch.unflatten(poles, -1, shape).square().sum(2)
         queries, keys, values = self.attend(torch.cat([tokens, lengths], -1)).chunk(3, -1)
         heard = attention(queries, keys)
         scalars = torch.baddbmm(scalars, shares, values + heard @ values)
-        nearby = (shares @ (poles + heard @ poles)).unflatten(-1, shape)
+        nearby = torch.unflatten(shares @ (poles + heard @ poles), -1, shape)
         left, right, change = self.mix(torch.cat([arrows, nearby], -1)).chunk(3, -1)
         scalars = scalars + self.read((left * right).sum(2).asinh())
         return scalars, arrows + change * self.gate(normed(scalars)).tanh()[:, :, None]

@@ -47,7 +47,8 @@ class Stem(nn.Module):
     def forward(self, x: Tensor, conditions: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):  # bfloat16 cannot tell neighbours apart.
             along = x[..., : self.dimensions] @ self.directions
-            wavenumbers, phases = self.wavenumbers, self.phases
+            wavenumbers = self.wavenumbers
+            phases: Tensor = self.phases
             if self.warp is not None:
                 stretch, shift = (conditions @ self.warp)[:, None].chunk(2, -1)
                 wavenumbers, phases = wavenumbers * (1 + stretch), phases + wavenumbers * shift

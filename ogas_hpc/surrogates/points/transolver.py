@@ -45,9 +45,9 @@ class _Layer(nn.Module):
     ) -> Tensor:
         features, heads = normed(x), self.slicing.heads
         shares = self.slicing(features, tickets)
-        tokens = average(shares, features).unflatten(1, (heads, -1))
+        tokens = torch.unflatten(average(shares, features), 1, (heads, -1))
         queries, keys, values = self.attend(tokens).chunk(3, -1)
-        out = self.out.weight.unflatten(0, (heads, -1)).mT
+        out = torch.unflatten(self.out.weight, 0, (heads, -1)).mT
         tokens = ((values + attention(queries, keys) @ values) @ out).flatten(1, 2)
         mixed: Tensor = self.perceptron(torch.baddbmm(x, shares, tokens), context)
         return mixed
