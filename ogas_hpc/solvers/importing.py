@@ -31,6 +31,8 @@ from ogas_hpc.store.archive import ArchiveWriter, Row
 from ogas_hpc.store.importing import space_of, write_archive
 
 _FILE, _KEY = "file", "SOURCE"
+_ANY_NUMBER = Real(-1e300, 1e300)
+"""No range settles whether 1,234 has a decimal comma, so the other cells must."""
 _Run = tuple[list[Path], Point]
 
 
@@ -101,10 +103,10 @@ def _runs(table: Path, parameters: Sequence[str]) -> list[_Run]:
     for name in set(parameters) - texts.keys():
         raise CampaignError(f'it has no column "{name}"', suggest(name, texts), file=table)
     kinds: dict[str, Parameter] = {
-        name: Real(0, 1)
+        name: _ANY_NUMBER
         if any(re.match(r"[-+.,]*\d", cell) for cell in texts[name])
         else Choice(tuple(dict.fromkeys(texts[name])))
-        for name in parameters or texts
+        for name in parameters or [name for name in texts if any(texts[name])]
     }
     points = read_points(table, Space(kinds), _KEY) if kinds else [{} for _ in patterns]
     return [(_files(table, each), point) for each, point in zip(patterns, points, strict=True)]

@@ -11,6 +11,9 @@ from ogas_hpc.domain.mesh import geometry_of, kind_of
 from ogas_hpc.domain.strata import Strata
 from ogas_hpc.solvers.errors import SimulationError, malformed
 
+_FARTHEST = 1e4
+"""In its own widths. A mesh there still has a thousand distinct coordinates along an axis."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MeshFrame(Frame):
@@ -79,6 +82,10 @@ class MeshFollower:
         if number:
             require_alike(kind, self.kind, number)
         geometry, weighted = geometry_of(frame, kind), frame.weights is not None
+        extent, reach = np.ptp(geometry.positions, axis=1).max(), abs(geometry.positions).max()
+        if 0 < extent < reach / _FARTHEST:
+            cause = f"the mesh is {extent:g} wide and {reach:g} from the origin"
+            raise ValueError(f"{cause}, where float32 blurs it; subtract a point near it")
         if last and not self._steady:
             if weighted != self._weighted:
                 raise ValueError("only some frames have weights; give them along with positions")

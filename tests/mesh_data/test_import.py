@@ -42,7 +42,11 @@ def test_a_runs_files_are_taken_in_the_order_of_their_numbers(tmp_path):
 
 @pytest.mark.parametrize(
     ("table", "words"),
-    [("file\nb.vtu\n", 'no file matches "b.vtu"'), ("name\na.vtu\n", "columns file")],
+    [
+        ("file\nb.vtu\n", 'no file matches "b.vtu"'),
+        ("name\na.vtu\n", "columns file"),
+        ("file;speed\na.vtu;1,234\n", "1,234"),
+    ],
 )
 def test_a_bad_table_leaves_no_archive(tmp_path, table, words):
     with pytest.raises(CampaignError, match=words):

@@ -32,6 +32,7 @@ def frame(values=U, **changes):
         ([frame(U.T)], r"shape \(5, 2\), on a mesh of 5 points; transpose"),
         ([frame(U[:, :4])], r"shape \(2, 4\), on a mesh of 5 points"),
         ([frame(positions=X * NAN[:, None])], "positions are not finite at point 2"),
+        ([frame(positions=X + 5e6)], "from the origin, where float32 blurs it"),
         ([frame(features={"d": NAN})], 'feature "d" are not finite at point 2'),
         ([frame(features={"n": X.T})], r'feature "n" has shape \(2, 5\)'),
         ([frame(features={"n": X, "n_0": U[0]})], "given twice"),
