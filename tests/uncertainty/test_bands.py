@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 import ogas_hpc
 from ogas_hpc.domain import CampaignError
+from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.reliability import reliability
 from ogas_hpc.uncertainty import BandWarning
 from tests.training import meshes
@@ -201,3 +202,20 @@ def test_meshes_of_several_sizes_have_bands_and_others_are_flagged():
             assert not band(other).guaranteed
     with pytest.warns(BandWarning, match="not on `at`"):
         assert band(own[0], at=meshes.arguments(own[1], slice(3))).upper.shape == (2, 3)
+
+
+def test_moving_meshes_are_calibrated_while_they_stay_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("ogas_hpc.store.entries.READ_WHOLE", 0)
+    own, store = [meshes.run(seed, frames=3) for seed in range(4)], HeldOut(tmp_path)
+    for run in own:
+        moved = [replace(run.meshes[0], positions=run.meshes[0].positions + t) for t in range(3)]
+        store.add(replace(run, meshes=tuple(moved)))
+    store.flush()
+    lazy = list(store.trajectories())
+    surrogate = calibrated(meshes.learner("transient", steps=2, model="mlp"), lazy[:1], lazy)
+    bands = [
+        surrogate.rollout(point, run.frames[0], 2, level=0.6, **meshes.arguments(run))
+        for point, run in zip(points_of(surrogate, own), own, strict=True)
+    ]
+    held = [inside(band, run.frames[1:]).all() for band, run in zip(bands, own, strict=True)]
+    assert sum(held) in (2, 3)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import ogas_hpc
 from ogas_hpc.training.reliability import reliability
@@ -7,7 +8,7 @@ from tests.training import meshes
 from tests.training.cases import saved
 from tests.uncertainty.cases import POINT, SIZES, calibrated, learner, runs
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
 
 def test_bands_calibrated_on_a_gpu_are_the_same_on_a_cpu(tmp_path):
