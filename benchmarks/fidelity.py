@@ -41,8 +41,8 @@ class Case:
 
 
 CASES = {
-    "tracer": Case((512, 12), (128, 256, 512), "flag", order=1),
-    "spreader": Case((256, 12), (64, 128, 256), "cokriging", order=2),
+    "tracer": Case((1024, 8), (128, 256, 512), "flag", order=1),
+    "spreader": Case((256, 8), (64, 128, 256), "cokriging", order=2),
 }
 
 

@@ -1,7 +1,7 @@
 """Where training points come from. The sampler is never waited for."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 
 from msgspec.structs import replace
 
@@ -41,6 +41,9 @@ class Steering:
         self._listed = Listed()
         self._reserve = max(32, 2 * campaign.in_flight)
         self._proposals: deque[Proposal] = deque()
+        self._paired = campaign.fidelity.method in ("delta", "cokriging")
+        self._twins: defaultdict[int, deque[Proposal]] = defaultdict(deque)
+        """By level, points that the next finer one has run: a difference is clearest in a pair."""
         self._asked = False
         self.generation = -1
         self.state = state
@@ -61,14 +64,18 @@ class Steering:
                 cause = f"problem.constraint does not allow point {number}, {point}"
                 raise CampaignError(cause, "remove it, then submit again", key="data.design")
 
-    def proposal(self, simulation: int, level: int = -1) -> Proposal:
+    def proposal(self, simulation: int, level: int = 0) -> Proposal:
         """A listed point has its level already."""
         if listed := self._listed.proposal(simulation):
             return listed
-        if self._proposals:
+        if self._twins[level]:
+            chosen = self._twins[level].popleft()
+        elif self._proposals:
             chosen = self._proposals.popleft()
         else:
             chosen = Proposal(self._design.unit(simulation), self._source)
+        if self._paired and level > 0:
+            self._twins[level - 1].append(chosen)
         return Proposal(placed(self._problem, chosen.unit, level), chosen.source)
 
     def join(self, sampler: Peer, step: int) -> None:

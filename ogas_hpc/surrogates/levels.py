@@ -12,6 +12,7 @@ from ogas_hpc.surrogates.adapters import WholeMesh
 from ogas_hpc.surrogates.kriging import CoKriging
 from ogas_hpc.surrogates.layout import Layout
 from ogas_hpc.surrogates.points.network import Average, PointNetwork
+from ogas_hpc.surrogates.stencil import Stencil
 
 Build: TypeAlias = Callable[[Layout], nn.Module]
 
@@ -35,7 +36,10 @@ def levelled(build: Build, layout: Layout, method: str, levels: int) -> nn.Modul
         vector_inputs=plain.vector_inputs + turned,
     )
     corrections = levels - 1 if method == "delta" else 0
-    networks = [build(plain), *(build(wider) for _ in range(corrections))]
+    networks = [
+        build(plain),
+        *((Stencil if layout.grid else build)(wider) for _ in range(corrections)),
+    ]
     if layout.grid:
         return Corrected(networks, plain.conditions)
     if isinstance(networks[0], WholeMesh):
