@@ -6,7 +6,6 @@ import sys
 import tempfile
 import warnings
 from collections import defaultdict
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.stats import betabinom
 
 import ogas_hpc
 from benchmarks.rows import Row
+from ogas_hpc.config.references import import_reference
 from ogas_hpc.domain.uncertainty import LEVELS
 from ogas_hpc.solvers import load_solver
 from ogas_hpc.uncertainty import BandWarning
@@ -57,12 +57,14 @@ def study(name: str, folder: Path) -> list[Row]:
 
 def fresh_runs(campaign: Campaign) -> list[tuple[dict, list]]:
     """At uniform points, from a generator that the campaign knows nothing of."""
-    solve = load_solver(campaign.directory.campaign, held_out=True)
-    space, runs = ogas_hpc.load(campaign.path).problem.space, []
-    for unit in np.random.default_rng(2718).random((FRESH, space.dimensions)):
-        with closing(solve([point := space.point(unit)])) as steps:
-            runs.append((point, [frame for (frame,) in steps]))
-    return runs
+    settings, problem = campaign.directory.campaign, ogas_hpc.load(campaign.path).problem
+    units = np.random.default_rng(2718).random((FRESH, problem.space.dimensions))
+    points = [problem.space.point(unit) for unit in units]
+    if problem.mesh:
+        simulate = import_reference(settings.problem.solver)
+        return [(point, list(simulate(point))) for point in points]
+    solve = load_solver(settings, held_out=True)
+    return [(point, [frame for (frame,) in solve([point])]) for point in points]
 
 
 def measure(name: str, surrogate, runs: list[tuple[dict, list]]) -> list[Row]:
@@ -109,7 +111,10 @@ def cases(surrogate, runs):
     if surrogate.problem.mesh:
         for point, (frame,) in runs:
             keys = ("positions", "weights", "features", "regions")
-            mesh, truth = {key: getattr(frame, key) for key in keys}, frame.values[None]
+            mesh, truth = (
+                {key: getattr(frame, key) for key in keys},
+                np.asarray(frame.values, np.float32)[None],
+            )
             for kind in ("field", "pointwise"):
                 yield kind, asking(surrogate.predict, [point], band=kind, **mesh), truth
             drag = surrogate.predict([point], **mesh).integrate(truth)["drag"]
