@@ -41,7 +41,7 @@ class Case:
 
 
 CASES = {
-    "tracer": Case((1024, 8), (128, 256, 512), "flag", order=1),
+    "tracer": Case((512, 8), (128, 256, 512), "flag", order=1),
     "spreader": Case((256, 8), (64, 128, 256), "cokriging", order=2),
 }
 
