@@ -23,7 +23,7 @@ LONG = True
 JOBS = Path(__file__).parents[1] / "jobs"
 FRESH, ROLLOUT, CONFIDENCE = 1000, 20, 0.99
 SIZES = (100, 1000)
-"""Of the calibration set: the default, and one that makes the test sharper."""
+"""Of the calibration set: the default, and on the grid also one that makes the test sharper."""
 WIDTHS = ("scaled", "constant")
 COARSE = "\n\ndef coarse(point):\n    yield from simulate(point, resolution=12)\n"
 
@@ -48,7 +48,7 @@ def study(name: str, folder: Path) -> list[Row]:
         steered = sum(each["source"] == "generated" for each in campaign.ask("simulations"))
         print(f"{name}: {steered} training points were generated", file=sys.stderr)
         runs = fresh_runs(campaign)
-        for size in SIZES:
+        for size in SIZES if name == "kdv1d" else SIZES[:1]:
             if size != SIZES[0]:
                 campaign.resume("--wait", f"--set=calibration.simulations={size}")
             rows += measure(name, ogas_hpc.load(campaign.path), runs)
