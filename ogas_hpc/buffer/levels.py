@@ -47,4 +47,4 @@ class Shelves:
             tried = self._random.integers(top, size=tries)
             hits = tried[(self._levels[tried] == level) & (self._keys.states[tried] > 0)]
             if len(hits) >= count:
-                return hits[:count]
+                return np.asarray(hits[:count])

@@ -74,6 +74,9 @@ def _clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]:
         yield "fidelity.method", campaign.problem.kind != "steady", cause, fix
         cause = "co-kriging is one small model"
         yield "surrogate.members", campaign.surrogate.members > 1, cause, "make it 1"
+        networks = campaign.surrogate.dropout or campaign.surrogate.scatter
+        yield "surrogate", networks, cause, "leave out dropout and scatter"
+        yield "physics.equation", campaign.physics.equation, "co-kriging takes no loss", out
         many = trainer.nodes * trainer.local_ranks > 1 or trainer.gpus
         yield "cluster.trainer", many, cause, "ask for one rank and no GPU"
     yield from _level_clashes(campaign)

@@ -43,7 +43,8 @@ def levelled(build: Build, layout: Layout, method: str, levels: int) -> nn.Modul
     if layout.grid:
         return Corrected(networks, plain.conditions)
     if isinstance(networks[0], WholeMesh):
-        return WholeMesh(Corrected([each.network for each in networks], plain.conditions))
+        inner = [each.get_submodule("network") for each in networks]
+        return WholeMesh(Corrected(inner, plain.conditions))
     return CorrectedOnPoints(networks, plain.conditions)
 
 

@@ -26,7 +26,7 @@ def scalar(units, level):
 
 def learner_of(method, steps, shape, device="cpu", mesh=None):
     campaign, problem = campaign_of(
-        fidelity={"method": method},
+        fidelity={"method": method, "finetune": 0.7},
         budget={"steps": steps},
         surrogate={"width": 8},
         mesh={"points": meshes.POINTS},
@@ -56,7 +56,7 @@ def error(surrogate, answer):
 
 @pytest.mark.parametrize("method", ["flag", "pretrain", "delta"])
 def test_a_saved_surrogate_predicts_the_finest_level(method, tmp_path):
-    learner = taught(method, 24 if method != "pretrain" else 60, field, (40, 24))
+    learner = taught(method, 30, field, (40, 24))
     assert error(ogas_hpc.load(saved(learner, tmp_path)), field) < 0.6
 
 
