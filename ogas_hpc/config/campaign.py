@@ -131,6 +131,12 @@ class Campaign(Settings):
         return bool(self.data.replay) and self.problem.solver == REPLAY
 
     @property
+    def may_be_steady(self) -> bool:
+        """An archive that has not been opened yet may be of either kind."""
+        open_question = self.replay_only and "kind" not in self.problem.model_fields_set
+        return open_question or self.problem.kind == "steady"
+
+    @property
     def calibration_simulations(self) -> int:
         """An archive has none, unless some of its rows were set aside at submission."""
         if self.replay_only:

@@ -1,6 +1,7 @@
 """Predicted frames as VTK files."""
 
 from collections.abc import Mapping
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def write_vtk(file: Path, frames: Mapping[str, Array], case: Case, problem: Prob
 
     positions, cells = _mesh(case) if problem.mesh else _grid(frames["mean"].shape[1:])
     data = {
-        name if kind == "mean" else f"{name}_{kind}": values.ravel()
+        escape(name if kind == "mean" else f"{name}_{kind}"): values.ravel()  # meshio does not.
         for kind, frame in frames.items()
         for name, values in zip(channel_names(problem), frame, strict=True)
     }

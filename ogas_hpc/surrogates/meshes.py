@@ -36,7 +36,8 @@ class OnMesh(nn.Module):
         if self.reads_mesh:
             # Any points after the last that counts are only queries.
             size = nodes.shape[1] if self.traced else int(nodes[0].count_nonzero())
-            support = spread_out(size, torch.sym_min(size, SUPPORT)).to(nodes.device)
+            count = torch.sym_min(size, SUPPORT)  # type: ignore[no-untyped-call]
+            support = spread_out(size, count).to(nodes.device)
             summary = network.summarise(inputs(support), conditions, nodes[:, support])
         else:
             anchors = self.placement.anchors.expand(conditions.shape[0], -1, -1)

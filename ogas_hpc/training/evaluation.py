@@ -48,12 +48,13 @@ def evaluate(
     `transitions` caps those used of each trajectory, evenly spread. With no trajectory, all is 0.
     """
     errors, drifts, simulations = [torch.zeros(0, 3)], [torch.zeros(0, 2)], 0
-    labels, points = [torch.zeros(0, 2)], [torch.zeros(0, 1 + surrogate.problem.space.dimensions)]
+    dimensions = surrogate.problem.space.dimensions  # An archive's run has its level after them.
+    labels, points = [torch.zeros(0, 2)], [torch.zeros(0, 1 + dimensions)]
     comparison = Comparison(surrogate)
     together: list[Trajectory] = []
     for trajectory in trajectories:
         simulations += 1
-        points.append(torch.tensor([[trajectory.simulation, *trajectory.unit]]))
+        points.append(torch.tensor([[trajectory.simulation, *trajectory.unit[:dimensions]]]))
         for step in transitions_of(surrogate, trajectory, transitions):
             errors.append(_one_step_errors(surrogate, step))
             comparison.add(trajectory, step)
@@ -133,12 +134,12 @@ def _rollout_errors(surrogate: Surrogate, runs: list[Trajectory]) -> Tensor:
     def frames(time: int) -> Array:
         return np.concatenate([_picked(run.frames, [time]) for run in runs])
 
-    steps, clouds = len(runs[0].frames) - 1, surrogate.clouds(runs[0].meshes)
+    steps, clouds = len(runs[0].frames) - 1, surrogate.clouds(runs[0].meshes[:1])
     errors = torch.zeros(steps, len(runs), 2, dtype=torch.float64, device=surrogate.device)
-    units, shares = np.stack([run.unit for run in runs]), None
+    units = np.stack([run.unit for run in runs])
+    # A user's rollout cannot know how the mesh will move, so this one stays on the first too.
+    shares = surrogate.ensemble.shares(clouds[0] if clouds else None)
     for _, time, members in surrogate.forecast(units, frames(0), steps, clouds):
-        if time < len(clouds):
-            shares = surrogate.ensemble.shares(clouds[time])
         target = _tensor(surrogate, frames(time + 1))
         error, size = (
             _channel_squares(each, target, shares) for each in (members, torch.zeros(()))

@@ -105,7 +105,7 @@ class Learner:
                 self._objective = DistributedDataParallel(
                     self._objective,
                     broadcast_buffers=False,
-                    find_unused_parameters=self._users_model,
+                    find_unused_parameters=self._users_model or campaign.physics.euclidean,
                 )
         self._results: list[tuple[Array, Array, Array, Tensor]] = []
         self._skipped = self._stuck = self._minded = 0
