@@ -16,6 +16,8 @@ from ogas_hpc.transport import Link, LinkClosed
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_LOOKERS = 1000
+"""Beyond so many workers, pauses grow in proportion: each look reads the shared file system."""
 _MISSED_HEARTBEATS = 3
 
 
@@ -37,6 +39,7 @@ def find_coordinator(
     began, pause, tried = time.monotonic(), _FIRST_PAUSE, None
     cluster = directory.campaign.cluster
     scheduler = open_scheduler(directory.path, directory.campaign)
+    crowding = max(1, directory.campaign.workers / _LOOKERS) if hello.kind == "worker" else 1
     while not (give_up() or directory.status().ended):
         if endpoint := directory.endpoint():
             try:
@@ -54,7 +57,7 @@ def find_coordinator(
             with contextlib.suppress(SchedulerError, OSError):
                 if _trainer_is_gone(directory, scheduler):
                     break
-        time.sleep(pause)
+        time.sleep(pause * crowding)
         pause = min(1.2 * pause, _LONGEST_PAUSE)
     return None
 
