@@ -78,6 +78,9 @@ class FidelitySettings(Settings):
         finest = 1 << len(self.levels) - 1
         return finest - 1 if self.finetunes(step, steps) else finest
 
+    def pretrains(self, step: int, steps: int) -> bool:
+        return self.method == "pretrain" and bool(self.levels) and not self.finetunes(step, steps)
+
     def finetunes(self, step: int, steps: int) -> bool:
         pretrains = self.method == "pretrain" and bool(self.levels)
         return pretrains and step >= (1 - self.finetune) * steps

@@ -50,6 +50,8 @@ class Director:
         if self.reason and self._steps_spent and not self._cut_short:
             self._cut_short = True
             self._agenda.cut_short(self._crew.progress.step)
+        if self.is_finished():
+            journal.best = None  # A resume starts with all its patience, and a restart does not.
         validation, calibration = self._on_disk(VALIDATION), self._on_disk(CALIBRATION)
         held_out = validation or 0, None if validation is None else calibration
         self._tell("rank", Pace(self._agenda.step_limit, complete, *held_out, bool(self.reason)))
@@ -57,11 +59,11 @@ class Director:
             self._tell("rank", TakeSnapshot(stop=True))
 
     def judge(self, evaluation: Evaluation, journal: Journal, gpu_hours: float) -> None:
-        if self._steps_spent:
-            journal.best = None  # A resume starts with all its patience.
-        elif not self.reason:
-            settings = self._directory.campaign.validation
-            self.reason = plateau(settings, journal, evaluation, gpu_hours)
+        campaign = self._directory.campaign
+        if campaign.fidelity.pretrains(evaluation.step, campaign.budget.steps):
+            journal.best = None  # The error then levels off at the cheap level's bias.
+        elif not (self.reason or self._steps_spent):
+            self.reason = plateau(campaign.validation, journal, evaluation, gpu_hours)
 
     def refill_if_dry(self, now: float) -> None:
         """A last simulation can push all others out of the buffer, and then diverge."""
