@@ -26,4 +26,5 @@ def _usual_peak(campaign: Campaign) -> float:
         return 1e-3
     if surrogate.size == "laptop":
         return 1e-2
-    return PAPER_RATES[surrogate.model] if campaign.training.optimiser == "adam" else 1e-3
+    adam = campaign.training.optimiser == "adam"
+    return PAPER_RATES.get(surrogate.model, PAPER_RATES["unet"]) if adam else 1e-3
