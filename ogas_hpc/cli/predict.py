@@ -72,7 +72,7 @@ def command(
     if from_solver:
         case = solvers_start(campaign, surrogate)
     elif start:
-        case = cases_in(start, problem)
+        case = cases_in(start, problem, campaign)
     if problem.mesh and points and not isinstance(case, Case):
         write = one_by_one(write)  # Meshes differ in size, so they cannot share an array.
     files = write(output, heading, noted(predictor.pieces(listed, case)))

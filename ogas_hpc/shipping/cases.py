@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ogas_hpc.config import Campaign
+from ogas_hpc.config.program import VOLUME
 from ogas_hpc.domain import Array, CampaignError, Point, Problem
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.meshes import MeshFrame
-from ogas_hpc.solvers.readers import format_of, on_grid
+from ogas_hpc.solvers.readers import format_of, lies_in_cells, on_grid, vtk_arrays
 
 _ROW = "{row}"
+_FLAT = 1e-6
+"""An axis along which a mesh is thinner than this share of its width is no dimension."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +24,10 @@ class Case:
     state: Any = None
     mesh: dict[str, Any] = field(default_factory=dict)
     """Keywords of `Surrogate.predict`."""
-    cells: Any = None
-    """Those of a VTK file's mesh, to write the prediction on."""
+    vtk: Any = None
+    """A VTK file's mesh, to write the prediction on."""
+    in_cells: bool = False
+    """The positions are the centres of its cells."""
 
     @classmethod
     def of(cls, frame: Frame, problem: Problem) -> "Case":
@@ -37,17 +43,19 @@ class Case:
         return cls(state, {"positions": mesh.positions.T, "weights": mesh.weights, **named})
 
 
-def cases_in(pattern: str, problem: Problem) -> Case | Callable[[int, Point], Case]:
+def cases_in(
+    pattern: str, problem: Problem, campaign: Campaign
+) -> Case | Callable[[int, Point], Case]:
     """One file for all points or, with "{row}" in its name, one for each."""
     if _ROW not in pattern:
-        return _read(Path(pattern), problem)
-    return lambda row, _: _read(Path(pattern.replace(_ROW, str(row))), problem)
+        return _read(Path(pattern), problem, campaign)
+    return lambda row, _: _read(Path(pattern.replace(_ROW, str(row))), problem, campaign)
 
 
-def _read(file: Path, problem: Problem) -> Case:
+def _read(file: Path, problem: Problem, campaign: Campaign) -> Case:
     """Arrays are found by the names that the solver gave them. Others are passed over."""
     try:
-        arrays, cells = _arrays(file, problem)
+        arrays, vtk, in_cells = _arrays(file, problem, campaign)
     except CampaignError:
         raise
     except (Exception, SystemExit) as error:  # Each library has its own; meshio exits.
@@ -64,25 +72,49 @@ def _read(file: Path, problem: Problem) -> Case:
     mesh["features"] = {name: _row(arrays, name) for name in problem.mesh.features}
     mesh["features"] = {name: row for name, row in mesh["features"].items() if row is not None}
     mesh["regions"] = {name: arrays[name] != 0 for name in problem.mesh.regions if name in arrays}
-    return Case(state, mesh, cells)
+    return Case(state, mesh, vtk, in_cells)
 
 
-def _arrays(file: Path, problem: Problem) -> tuple[dict[str, Array], Any]:
+def _arrays(file: Path, problem: Problem, campaign: Campaign) -> tuple[dict[str, Array], Any, bool]:
     if file.suffix.lower() == ".npy":
-        return {"state" if problem.kind == "transient" else "positions": np.load(file)}, None
+        return {"state" if problem.kind == "transient" else "positions": np.load(file)}, None, False
     if file.suffix.lower() == ".npz":
-        return dict(np.load(file)), None
+        return dict(np.load(file)), None, False
     if file.suffix.lower() not in (".vtk", ".vtu"):
         raise CampaignError("no reader knows its kind", "use .npy, .npz, .vtu or .vtk", file=file)
     format_of(file.name)
     import meshio
 
     mesh = meshio.read(file)
-    if problem.mesh:
-        positions = mesh.points[:, : problem.mesh.dimensions]
-        return {**mesh.point_data, "positions": positions}, mesh.cells
-    rows = on_grid(mesh.points)
-    return {name: values[rows] for name, values in mesh.point_data.items()}, None
+    kind, program = problem.mesh, campaign.program
+    in_cells = lies_in_cells(
+        mesh, [*problem.fields, *(kind.features + kind.regions if kind else ())]
+    )
+    # Only where training read files too: a Python solver's weights may mean something else.
+    sized = bool(kind) and (program.mesh or campaign.replay_only) and not program.weights
+    arrays = vtk_arrays(mesh, in_cells, sized=sized)
+    places = np.stack([arrays[axis] for axis in "xyz" if axis in arrays], axis=1)
+    if not kind:
+        rows = on_grid(places)
+        return {name: values[rows] for name, values in arrays.items()}, None, False
+    named = [_row(arrays, name) for name in program.coordinates]
+    if program.mesh and all(each is not None for each in named):
+        arrays["positions"] = np.array(named).T
+    else:
+        arrays["positions"] = _flattened(file, places, kind.dimensions)
+    if (weights := program.weights or VOLUME) in arrays:
+        arrays.setdefault("weights", arrays[weights])
+    return arrays, mesh, in_cells
+
+
+def _flattened(file: Path, places: Array, dimensions: int) -> Array:
+    """Drop flat axes, the last first, until as many are left as the problem has."""
+    widths = np.ptp(places, axis=0)
+    flat = widths <= _FLAT * widths.max()
+    if (varying := int((~flat).sum())) > dimensions:
+        cause = f"its mesh has {varying} dimensions, and the surrogate's {dimensions}"
+        raise CampaignError(cause, "give a flat slice of it, or positions in a .npz", file=file)
+    return places[:, np.sort(np.argsort(flat, kind="stable")[:dimensions])]
 
 
 def _named(file: Path, arrays: dict[str, Array], problem: Problem) -> list[Array]:

@@ -28,12 +28,17 @@ def write_vtk(file: Path, frames: Mapping[str, Array], case: Case, problem: Prob
         for name, values in zip(channel_names(problem), frame, strict=True)
     }
     in_space = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
-    meshio.Mesh(in_space, cells, point_data=data).write(file, "vtu")
+    if case.in_cells:
+        ends = np.cumsum([len(block.data) for block in cells])[:-1]
+        blocks = {name: np.split(values, ends) for name, values in data.items()}
+        meshio.Mesh(in_space, cells, cell_data=blocks).write(file, "vtu")
+    else:
+        meshio.Mesh(in_space, cells, point_data=data).write(file, "vtu")
 
 
 def _mesh(case: Case) -> tuple[Array, Any]:
-    positions = np.asarray(case.mesh["positions"], float)
-    cells = case.cells or [("vertex", np.arange(len(positions))[:, None])]
+    positions = np.asarray(case.vtk.points if case.vtk else case.mesh["positions"], float)
+    cells = (case.vtk and case.vtk.cells) or [("vertex", np.arange(len(positions))[:, None])]
     return positions.reshape(len(positions), -1), cells
 
 

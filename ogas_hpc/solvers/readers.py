@@ -174,21 +174,32 @@ def _vtk(file: Path) -> _Fields:
 
 
 def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
-    """The cells, if they have the first field, or else the points."""
     import meshio
 
-    mesh, first = meshio.read(file), settings.fields[0]
-    sized = not settings.weights and any(block.type != "vertex" for block in mesh.cells)
-    if in_cells := {first, first.rpartition(".")[0]} & mesh.cell_data.keys():
+    mesh = meshio.read(file)
+    arrays = vtk_arrays(mesh, lies_in_cells(mesh, settings.fields), sized=not settings.weights)
+    return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
+
+
+def lies_in_cells(mesh: Any, names: Sequence[str]) -> bool:
+    """Whether the first of these fields that a meshio mesh has belongs to its cells."""
+    spellings = (each for name in names for each in (name, name.rpartition(".")[0]))
+    found = (name for name in spellings if name in mesh.cell_data or name in mesh.point_data)
+    return next(found, None) in mesh.cell_data
+
+
+def vtk_arrays(mesh: Any, in_cells: bool, *, sized: bool) -> dict[str, Array]:
+    """Those of a meshio mesh's cells or points, with `x`, `y`, `z` and, if `sized`, `volume`."""
+    if in_cells:
         arrays = {name: np.concatenate(blocks) for name, blocks in mesh.cell_data.items()}
         centres = [mesh.points[block.data].mean(axis=1, dtype=float) for block in mesh.cells]
         places = np.concatenate(centres)
     else:
         arrays, places = mesh.point_data, mesh.points
     arrays = dict(zip("xyz", places.T, strict=False)) | arrays
-    if sized and VOLUME not in arrays:
+    if sized and VOLUME not in arrays and any(block.type != "vertex" for block in mesh.cells):
         arrays[VOLUME] = np.concatenate(cell_sizes(mesh)) if in_cells else point_sizes(mesh)
-    return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
+    return arrays
 
 
 def _stored(arrays: Any, key: str | int, component: int | None) -> Array:
