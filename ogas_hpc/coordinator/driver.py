@@ -23,6 +23,7 @@ from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
 from ogas_hpc.domain import messages as m
 from ogas_hpc.schedulers import Scheduler, SchedulerError
+from ogas_hpc.solvers.thinning import check_mesh
 from ogas_hpc.store.directory import GENERATED, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.transport import Closed, Hub, Peer, listen_hosts
@@ -142,7 +143,10 @@ class Coordinator:
                 if not isinstance(report, m.Lost):
                     self._watch.fleet.progressed("solvers", hello.pool)
             case m.FrameShape():
-                peer.send(self._journal.agree(report))
+                agreed = self._journal.agree(report)
+                if agreed.mesh:
+                    check_mesh(self._campaign, agreed.mesh)
+                peer.send(agreed)
             case m.Progress():
                 self.crew.progress = report
             case m.Scored(scores):
