@@ -31,7 +31,7 @@ from ogas_hpc.processes import follow_parent
 from ogas_hpc.schedulers import current_pool
 from ogas_hpc.solvers import SimulationError
 from ogas_hpc.solvers.errors import malformed
-from ogas_hpc.solvers.frames import checked, in_order
+from ogas_hpc.solvers.frames import in_order, values_of
 from ogas_hpc.solvers.levels import Levels
 from ogas_hpc.solvers.meshes import require_alike, shape_and_kind
 from ogas_hpc.solvers.replay import Replay
@@ -145,12 +145,12 @@ class Simulator:
             return
         shape, mesh = shape_and_kind(frame)
         if not self._shape or (frame.fields and not self._fields):
-            checked(frame.values, self._shape, run.frames)
+            values_of(frame, self._shape, run.frames)
             self._pipe.send(FrameShape(shape, tuple(frame.fields), dict(frame.units), mesh))
             agreed = self._pipe.receive()
             self._shape, self._mesh, self._fields = agreed.shape, agreed.mesh, agreed.fields
         require_alike(mesh, self._mesh, run.frames)
-        values = checked(frame.values, self._shape, run.frames)
+        values = values_of(frame, self._shape, run.frames)
         if frame.fields:
             values = in_order(frame, self._fields)
         run.start_time, run.end_time = run.start_time if run.frames else frame.time, frame.time

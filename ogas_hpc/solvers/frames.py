@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ogas_hpc.domain import Array, Point, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError, malformed
-from ogas_hpc.solvers.meshes import MeshFollower, MeshFrame, between
+from ogas_hpc.solvers.meshes import CheckedFrame, MeshFollower, MeshFrame, between
 
 _MOST_UNNAMED = 15
 """A longer first axis is more likely the grid's than the channels'."""
@@ -36,15 +36,28 @@ def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
     if not (2 <= values.ndim <= 4 and values.size):
         fix = "yield (channels, *grid) with 1 to 3 grid axes; a single field is `field[None]`"
         raise malformed(f"frame {number} has shape {values.shape}", fix)
-    if shape and shape not in (values.shape, values.shape[:1]):
-        others = shape if shape[1:] else f"({shape[0]}, points)"
-        detail = f"frame {number} has shape {values.shape}, and others {others}"
-        raise SimulationError("shape", detail)
+    _require_shape(values, shape, number)
     if values.dtype != np.float32 or not values.flags.c_contiguous:
         values = _converted(values)
     if not np.isfinite(values).all():
         raise SimulationError("diverged", f"frame {number} is not finite")
     return values
+
+
+def values_of(frame: Frame, shape: Shape | None, number: int) -> Array:
+    """As `checked` gives them, without a second pass over a frame that has had one."""
+    if not isinstance(frame, CheckedFrame):
+        return checked(frame.values, shape, number)
+    values: Array = frame.values
+    _require_shape(values, shape, number)
+    return values
+
+
+def _require_shape(values: Array, shape: Shape | None, number: int) -> None:
+    if shape and shape not in (values.shape, values.shape[:1]):
+        others = shape if shape[1:] else f"({shape[0]}, points)"
+        detail = f"frame {number} has shape {values.shape}, and others {others}"
+        raise SimulationError("shape", detail)
 
 
 def _converted(values: Array) -> Array:
@@ -95,7 +108,7 @@ def tidied(
         if mesh.kind and mesh.geometry:
             yield MeshFrame(*tidy, kind=mesh.kind, geometry=mesh.geometry)
         else:
-            yield Frame(*tidy)
+            yield CheckedFrame(*tidy)
 
 
 def judged(frames: Iterable[Frame], check: Callable[..., Any], point: Point) -> Iterator[Frame]:

@@ -15,8 +15,12 @@ _FARTHEST = 1e4
 """In its own widths. A mesh there still has a thousand distinct coordinates along an axis."""
 
 
+class CheckedFrame(Frame):
+    """Its values are known to be finite float32."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MeshFrame(Frame):
+class MeshFrame(CheckedFrame):
     """A checked frame on a mesh. While the mesh stands still, `geometry` is one object."""
 
     kind: MeshKind

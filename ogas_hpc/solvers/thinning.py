@@ -7,7 +7,6 @@ from ogas_hpc.config.base import suggest
 from ogas_hpc.domain import Array, CampaignError, Geometry, MeshKind
 from ogas_hpc.domain.parcel import pack
 from ogas_hpc.domain.strata import Strata, allot, fronts, stratify
-from ogas_hpc.solvers.errors import malformed
 from ogas_hpc.solvers.meshes import MeshFrame
 
 _RUNS, _RUNS_PER_WORKER = 64, 8
@@ -34,10 +33,6 @@ def check_mesh(campaign: Campaign, kind: MeshKind) -> None:
 
 
 def appeal(campaign: Campaign, kind: MeshKind, strata: Strata) -> Array:
-    try:
-        check_mesh(campaign, kind)
-    except CampaignError as error:
-        raise malformed(f"{error.key}: {error.cause}", error.fix) from error
     favour = {kind.regions.index(name): share for name, share in campaign.mesh.favour.items()}
     return strata.appeal(campaign.mesh.draw, favour)
 

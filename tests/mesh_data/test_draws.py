@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from ogas_hpc.domain import CampaignError
 from ogas_hpc.domain.strata import allot
-from ogas_hpc.solvers import SimulationError
-from tests.mesh_data.runs import Node, frames, weights
+from ogas_hpc.solvers.thinning import check_mesh
+from tests.buffer.helpers import campaign
+from tests.mesh_data.runs import KIND, Node, frames, weights
 
 POINTS = 4000
 
@@ -67,5 +69,5 @@ def test_what_a_full_stratum_cannot_take_goes_to_the_others():
 
 
 def test_favouring_a_region_that_is_not_there_is_refused():
-    with pytest.raises(SimulationError, match=r'mesh.favour: "wal" is not a region.*wall'):
-        drawn(favour={"wal": 0.1})
+    with pytest.raises(CampaignError, match='"wal" is not a region'):
+        check_mesh(campaign(tables={"mesh": {"favour": {"wal": 0.1}}}), KIND)
