@@ -32,7 +32,7 @@ class Budget(Settings):
 
 class ValidationSettings(Settings):
     simulations: Whole = 100
-    """Held-out simulations, at Halton points."""
+    """Held-out simulations, at Halton points. With levels or `budget.solver_time`, 20."""
     seed: Whole = 0
     """Fixes the held-out points, whatever the campaign's seed."""
     frames: Count | None = None
@@ -85,7 +85,7 @@ class Campaign(Settings):
         default_factory=dict
     )
     buffer: BufferSettings = BufferSettings()
-    validation: ValidationSettings = ValidationSettings()
+    validation: ValidationSettings = Field(ValidationSettings(), validate_default=True)
     calibration: CalibrationSettings = CalibrationSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -118,6 +118,17 @@ class Campaign(Settings):
         sampler = info.data.get("sampler")
         if sampler and needs_ensemble(sampler) and "members" not in given.model_fields_set:
             return given.model_copy(update={"members": 2})
+        return given
+
+    @field_validator("validation")
+    @classmethod
+    def _default_size(cls, given: ValidationSettings, info: ValidationInfo) -> ValidationSettings:
+        """Where runs are dear, the held-out set could cost more than the training."""
+        match info.data:
+            case {"problem": problem, "fidelity": fidelity, "budget": budget}:
+                dear = problem.solver != REPLAY and (fidelity.levels or budget.solver_time)
+                if dear and "simulations" not in given.model_fields_set:
+                    return given.model_copy(update={"simulations": 20})
         return given
 
     @property

@@ -1,33 +1,18 @@
 """Points that users give: a CSV file as spreadsheets save it, or words on a command line."""
 
-import csv
-import io
-import itertools
 import math
-import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogas_hpc.config.base import suggest
+from ogas_hpc.config.table import find_header, number_in, places_of, read_table, rows_of
 from ogas_hpc.domain import Array, CampaignError, Choice, Integer, Parameter, Point, Real, Space
 
-MAX_BYTES = 2**27
-_SEPARATORS = ";\t|,"
-"""The comma is last, so that a lone column may have decimal commas."""
-_TITLE_ROWS = 50
 _ROUNDING = 1e-9
 """A spreadsheet may round the end of a range outwards, by this share of it."""
-_NUMERALS = {
-    mark: re.compile(
-        rf"[+-]?([1-9]\d{{0,2}}([\s'’{other}]\d{{3}})+|\d*)([{mark}]\d*)?(e[+-]?\d+)?\s*%?", re.I
-    )
-    for mark, other in (".,", ",.")
-}
-"""By decimal mark."""
 
 
 class _Cell(NamedTuple):
@@ -42,29 +27,17 @@ class _Cell(NamedTuple):
 
 def read_design(file: Path, space: Space) -> Array:
     """Return the file's points, as rows of unit coordinates. Other columns are passed over."""
-    columns = _read(file, "data.design", lambda text: _columns(text, space, inside=True))
+    columns = read_table(file, "data.design", lambda text: _columns(text, space, inside=True))
     return np.stack([_units(columns[name], kind) for name, kind in _column_names(space)], axis=1)
 
 
 def read_points(file: Path, space: Space, key: str = "--points") -> list[Point]:
     """The file's points as they were typed, also those outside the space."""
-    columns = _read(file, key, lambda text: _columns(text, space, inside=False))
+    columns = read_table(file, key, lambda text: _columns(text, space, inside=False))
     return [
         _point(dict(zip(columns, row, strict=True)), space)
         for row in zip(*columns.values(), strict=True)
     ]
-
-
-def read_texts(file: Path, column: str, key: str) -> dict[str, list[str]]:
-    """Every named column of a table that has `column`, as it was typed."""
-
-    def parse(text: str) -> _Columns:
-        separator, first, header = _header(text, [column])
-        names = dict(enumerate(header)) | {_places(header, [column])[column]: column}
-        rows = [row for line, row in _rows(text, separator) if line > first and row != header]
-        return {n: ["".join(row[at : at + 1]) for row in rows] for at, n in names.items() if n}
-
-    return _read(file, key, parse)
 
 
 def typed_point(assignments: Sequence[str], space: Space) -> Point:
@@ -101,28 +74,6 @@ def _point(row: dict[str, Any], space: Space) -> Point:
     }
 
 
-_Columns: TypeAlias = dict[str, list[Any]]
-
-
-def _read(file: Path, key: str, parse: Callable[[str], _Columns]) -> _Columns:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise CampaignError(f"it is larger than {MAX_BYTES >> 20} MiB", "list fewer points")
-        # Notes in another encoding do no harm. A name or a choice in one is refused.
-        text = unicodedata.normalize("NFC", data.decode("utf-8-sig", "replace"))
-        return parse(text)
-    except OSError as error:
-        fault = CampaignError(f"it cannot be read: {error.strerror}", "correct the path")
-    except csv.Error as error:
-        fault = CampaignError(f"it is not CSV: {error}", "save it as CSV UTF-8")
-    except CampaignError as error:
-        fault = error
-    fault.file, fault.key = file, key
-    raise fault from None
-
-
 def _column_names(space: Space) -> Iterator[tuple[str, Parameter]]:
     """A column for each coordinate."""
     for name, kind in space.parameters.items():
@@ -134,10 +85,10 @@ def _columns(text: str, space: Space, inside: bool) -> dict[str, list[Any]]:
     if "\0" in text:
         raise CampaignError("it is a workbook, or is not UTF-8 text", "save it as CSV UTF-8")
     kinds = dict(_column_names(space))
-    separator, header_line, header = _header(text, list(kinds))
-    places, width = _places(header, list(kinds)), len(header)
+    separator, header_line, header = find_header(text, list(kinds))
+    places, width = places_of(header, list(kinds)), len(header)
     columns: dict[str, list[_Cell]] = {name: [] for name in kinds}
-    for line, row in _rows(text, separator):
+    for line, row in rows_of(text, separator):
         if line <= header_line or row == header:
             continue
         if any(row[width:]):
@@ -153,80 +104,6 @@ def _columns(text: str, space: Space, inside: bool) -> dict[str, list[Any]]:
     return {name: _values(columns[name], kind, mark, inside) for name, kind in kinds.items()}
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are neither empty nor comments, with their lines."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip().lstrip("\ufeff") for cell in row]
-        if any(cells) and not (cells[0].startswith("# ") and not any(cells[1:])):
-            yield reader.line_num, cells
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold().lstrip("#"))
-
-
-def _header(text: str, names: list[str]) -> tuple[str, int, list[str]]:
-    """The separator and the row that name the most parameters."""
-    wanted = {_plain(name) for name in names}
-
-    def named(candidate: tuple[str, int, list[str]]) -> int:
-        return len(wanted & {_plain(cell).removeprefix("point.") for cell in candidate[2]})
-
-    candidates: list[tuple[str, int, list[str]]] = []
-    for separator in _SEPARATORS:
-        try:
-            for line, row in itertools.islice(_rows(text, separator), _TITLE_ROWS):
-                candidates.append((separator, line, row))
-        except csv.Error:
-            continue  # With the wrong separator, a long line is one cell that is too large.
-    if not candidates or not named(best := max(candidates, key=named)):
-        fix = f"put a header above the points, with the columns {', '.join(names):.200}"
-        raise CampaignError("no row names the parameters", fix)
-    return best
-
-
-def _places(header: list[str], names: list[str]) -> dict[str, int]:
-    """`point.NAME` comes first, as `ogas simulations` has columns of its own, such as `step`."""
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for place, cell in enumerate(header):
-        exact.setdefault(cell, []).append(place)
-        if cell.removeprefix("point.") not in names:
-            loose.setdefault(_plain(cell), []).append(place)
-    places = {}
-    for name in names:
-        found = next(
-            filter(
-                None, (exact.get(n, []) + loose.get(_plain(n), []) for n in (f"point.{name}", name))
-            ),
-            [],
-        )
-        if not found:
-            spare = [cell for cell in header if cell and cell.removeprefix("point.") not in names]
-            fix = (
-                f"add it, or give that name to one of: {', '.join(spare):.200}"
-                if spare
-                else "add it"
-            )
-            raise CampaignError(f'it has no column "{name}"', fix)
-        if len(found) > 1:
-            raise CampaignError(f'it has {len(found)} columns "{name}"', "keep one of them")
-        places[name] = found[0]
-    return places
-
-
-def _number(text: str, mark: str) -> float | None:
-    text = text.replace("−", "-")
-    if not _NUMERALS[mark].fullmatch(text):
-        return None
-    digits = re.sub(rf"[^\d{mark}e+-]", "", text.lower()).replace(",", ".")
-    try:
-        return float(digits) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return None
-
-
 def _fits(number: float | None, kind: Real | Integer) -> bool:
     slack = _ROUNDING * min(kind.high - kind.low, abs(number or 0))
     return number is not None and kind.low - slack <= number <= kind.high + slack
@@ -236,7 +113,7 @@ def _decimal_mark(cells: list[tuple[_Cell, Real | Integer]], separator: str) -> 
     """One mark holds for the whole file. "1,234" is settled by the others, or by its range."""
     if separator == "," and not any("," in cell.text for cell, _ in cells):
         return "."
-    read = {mark: [_number(cell.text, mark) for cell, _ in cells] for mark in ".,"}
+    read = {mark: [number_in(cell.text, mark) for cell, _ in cells] for mark in ".,"}
     faults = {
         mark: (
             numbers.count(None),
@@ -260,7 +137,7 @@ def _values(cells: list[_Cell], kind: Parameter, mark: str, inside: bool) -> lis
         return [_option(cell, kind) for cell in cells]
     values = []
     for cell in cells:
-        if (number := _number(cell.text, mark)) is None:
+        if (number := number_in(cell.text, mark)) is None:
             raise cell.refuse("is not a number", f"write one such as 0{mark}5, or remove the row")
         if inside and not _fits(number, kind):
             cause = f"is outside the range [{kind.low:g}, {kind.high:g}]"
@@ -283,7 +160,7 @@ def _option(cell: _Cell, kind: Choice) -> Any:
     for text in (cell.text, cell.text.removeprefix("'")):  # A quote keeps "-a" from being run.
         if text in texts:
             return texts[text]
-    numbers = [_number(cell.text, mark) for mark in ".,"]
+    numbers = [number_in(cell.text, mark) for mark in ".,"]
     close = [
         option
         for text, option in texts.items()

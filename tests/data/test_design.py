@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ogas_hpc.cli.simulations import COLUMNS, _print_csv
-from ogas_hpc.config import design
+from ogas_hpc.config import table
 from ogas_hpc.config.design import read_design
 from ogas_hpc.domain import CampaignError, Choice, Integer, Real, Space
 
@@ -95,7 +95,7 @@ def test_a_lone_column_may_have_decimal_commas(read):
 
 
 def test_a_file_that_is_too_large_is_refused(read, monkeypatch):
-    monkeypatch.setattr(design, "MAX_BYTES", 20)
+    monkeypatch.setattr(table, "MAX_BYTES", 20)
     with pytest.raises(CampaignError, match="larger than"):
         read(CLEAN)
 
