@@ -12,7 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.fidelity import FidelitySettings, LevelSettings
 from ogas_hpc.config.layers import merge
+from ogas_hpc.config.levels import at_level
 from ogas_hpc.coordinator.overview import cancel, conclude, log_tail
 from ogas_hpc.doctor import checks
 from ogas_hpc.doctor.findings import Finding, Sheet, sheets
@@ -43,7 +45,9 @@ def _with(campaign: Campaign, cluster: dict[str, object]) -> Campaign:
 
 
 def _shrunk(campaign: Campaign, timeout: float) -> Campaign:
-    """The same jobs, but short, and with one task of solvers."""
+    """The same jobs, but short, and with one task of solvers: the finest level's."""
+    pool = campaign.fidelity.pool_of_level[-1]
+    campaign = at_level(campaign, -1).model_copy(update={"fidelity": FidelitySettings()})
     cluster, solvers = campaign.cluster, campaign.cluster.solvers
     short = timeout + cluster.grace + _MARGIN
     roles: tuple[Role, ...] = ("trainer", "sampler", "solvers")
@@ -51,7 +55,9 @@ def _shrunk(campaign: Campaign, timeout: float) -> Campaign:
         str(role): {"time": min(cluster.resources(role).time or short, short)} for role in roles
     }
     one_task = {"workers": min(solvers.workers, solvers.workers_per_task)}
-    return _with(campaign, merge(times, {"solvers": one_task}))
+    shrunk = _with(campaign, merge(times, {"solvers": one_task}))
+    levels = {pool: LevelSettings(resources=shrunk.cluster.solvers)} if pool else {}
+    return shrunk.model_copy(update={"fidelity": FidelitySettings.model_construct(levels=levels)})
 
 
 @contextlib.contextmanager

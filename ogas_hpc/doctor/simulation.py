@@ -5,9 +5,10 @@ import reprlib
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +16,9 @@ from msgspec.structs import replace
 from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.levels import at_level
 from ogas_hpc.config.physics_checks import check_physics
+from ogas_hpc.coordinator.mix import Mix
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
 from ogas_hpc.domain.frame import Frame
@@ -29,13 +32,17 @@ from ogas_hpc.solvers.thinning import check_mesh, most_points
 from ogas_hpc.store.directory import CampaignDirectory
 
 
-def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Cost:
-    """Every role's job is billed for as long as the solvers work."""
-    validation = campaign.validation
-    held_out = validation.simulations + validation.generated + campaign.calibration_simulations
-    simulations = campaign.budget.simulations + held_out
-    rounds = -(-simulations // campaign.in_flight)
-    hours = rounds * campaign.problem.batch * seconds / 3600
+def project(
+    campaign: Campaign, seconds: float, frames: int, shape: Shape, cheaper: Sequence[float] = ()
+) -> Cost:
+    """Every role's job is billed for as long as the solvers work. `cheaper` times other levels."""
+    validation, batch, times = campaign.validation, campaign.problem.batch, [*cheaper, seconds]
+    counts = Mix(campaign, solvers.describe(campaign)).foresee(times)
+    counts[-1] += validation.simulations + validation.generated + campaign.calibration_simulations
+    busy: defaultdict[str, float] = defaultdict(float)
+    for pool, count, each in zip(campaign.fidelity.pool_of_level, counts, times, strict=True):
+        busy[pool] += -(-count // (campaign.pools[pool].workers * batch)) * batch * each
+    simulations, hours = sum(counts), max(busy.values()) / 3600
     jobs = [(count, group.resources(campaign)) for group, count in first_groups(campaign).items()]
     return Cost(
         seconds=seconds,
@@ -48,25 +55,30 @@ def project(campaign: Campaign, seconds: float, frames: int, shape: Shape) -> Co
     )
 
 
-def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
+def _simulate(campaign: Campaign, load: Callable[[int], Solver], sheet: Sheet) -> Finding:
     problem, cluster = solvers.describe(campaign), campaign.cluster
     design = Design(problem.space, campaign.seed, "uniform", constraint(campaign))
     points = [problem.space.point(design.unit(n)) for n in range(campaign.problem.batch)]
-    try:
-        cost, last = _time(campaign, solve, points)
-    except (Exception, SystemExit) as error:
-        cause = (
-            error.detail
-            if isinstance(error, solvers.SimulationError)
-            else traceback.format_exc(limit=-3)
-        )
-        point = ", ".join(f"{name} = {reprlib.repr(value)}" for name, value in points[0].items())
-        return sheet.finding("simulation", "failed", f"at {point}: {cause.strip()}")
+    homes, timings = campaign.fidelity.pool_of_level, []
+    for level in reversed(range(len(homes))):
+        try:
+            timings.append(_time(campaign, load(level), points))
+        except (Exception, SystemExit) as error:
+            detail = _failure(error, points[0], problem.levels[level : level + 1])
+            if homes[level] == homes[-1]:
+                return sheet.finding("simulation", "failed", detail)
+            fix = "mend it, unless it only lacks its own resources: it was tried with the finest's"
+            return sheet.finding("simulation", "advice", detail, fix)
+    (seconds, count, last), cheaper = timings[0], [timing[0] for timing in timings[:0:-1]]
+    cost = project(campaign, seconds, count, last.values.shape, cheaper)
     shape, mesh = shape_and_kind(last)
     seen = replace(problem, shape=shape, mesh=mesh, fields=tuple(last.fields) or problem.fields)
     check_buffer(campaign, replace(seen, frames=cost.frames))
     check_physics(campaign, seen)
     detail = f"{cost.frames:,} frames of shape {cost.shape} in {cost.seconds:.3g} s"
+    detail += "".join(
+        f"; {name} in {s:.3g} s" for name, s in zip(problem.levels, cheaper, strict=False)
+    )
     if mesh:
         check_mesh(campaign, mesh)
         detail += f", on {in_words(mesh)}"
@@ -80,7 +92,14 @@ def _simulate(campaign: Campaign, solve: Solver, sheet: Sheet) -> Finding:
     return replace(found, cost=cost)
 
 
-def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> tuple[Cost, Frame]:
+def _failure(error: BaseException, point: Point, level: Sequence[str]) -> str:
+    known = isinstance(error, solvers.SimulationError) and error.detail
+    values = [f"{name} = {reprlib.repr(value)}" for name, value in point.items()]
+    where = ", ".join([*(f"level {name}" for name in level), *values])
+    return f"at {where}: {(known or traceback.format_exc(limit=-3)).strip()}"
+
+
+def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> tuple[float, int, Frame]:
     began, count, shape = time.monotonic(), 0, None
     with closing(solve(points)) as steps:
         for frames in steps:
@@ -91,8 +110,7 @@ def _time(campaign: Campaign, solve: Solver, points: Sequence[Point]) -> tuple[C
     if not shape or (count < 2 and campaign.problem.kind != "steady"):
         fix = 'yield the state at 2 times or more, or once with problem.kind = "steady"'
         raise solvers.SimulationError("shape", f"the solver yielded {count} frames; {fix}")
-    seconds = (time.monotonic() - began) / len(points)
-    return project(campaign, seconds, count, last.values.shape), last
+    return (time.monotonic() - began) / len(points), count, last
 
 
 def main(path: str, scratch: str) -> None:
@@ -100,16 +118,20 @@ def main(path: str, scratch: str) -> None:
     faulthandler.enable()
     directory = CampaignDirectory(path)
     campaign, sheet = directory.campaign, Sheet(directory.path, "solvers", 0)
-    device = "cuda" if campaign.cluster.solvers.gpus else "cpu"
-    load = cache(partial(solvers.load_solver, campaign, device=device, scratch=Path(scratch)))
+    finest = len(campaign.fidelity.pool_of_level) - 1
+    device = "cuda" if at_level(campaign, finest).cluster.solvers.gpus else "cpu"
+
+    @cache
+    def load(level: int) -> Solver:
+        return solvers.load_solver(at_level(campaign, level), device=device, scratch=Path(scratch))
 
     def imports() -> str:
-        load()
+        load(finest)
         return f"with {sys.executable}"
 
     sheet.judge("imports", imports)
     if not sheet.lacks("imports"):
-        sheet.judge("simulation", lambda: _simulate(campaign, load(), sheet))
+        sheet.judge("simulation", lambda: _simulate(campaign, load, sheet))
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def _read(file: Path, problem: Problem, campaign: Campaign) -> Case:
     except (Exception, SystemExit) as error:  # Each library has its own; meshio exits.
         cause = f"it cannot be read: {error}"
         raise CampaignError(cause, "name a whole .npy, .npz or VTK file", file=file) from error
-    state = None
+    state: Any = None
     if problem.kind == "transient":
         state = arrays.get("state")
         if state is None:

@@ -9,8 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from ogas_hpc.config.base import suggest
-from ogas_hpc.config.design import read_points, read_texts
+from ogas_hpc.config.design import read_points
 from ogas_hpc.config.program import ProgramSettings
+from ogas_hpc.config.table import read_texts
 from ogas_hpc.domain import (
     CampaignError,
     Choice,
