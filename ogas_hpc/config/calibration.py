@@ -1,7 +1,5 @@
 """The `[calibration]` table."""
 
-from typing import Literal
-
 from ogas_hpc.config.base import Settings, Whole
 
 _FEWEST, _MOST = 20, 100
@@ -12,8 +10,6 @@ class CalibrationSettings(Settings):
     simulations: Whole | None = None
     """Further simulations, at random points, that give predictions their bands. By default a
     quarter of the budget, from 20 to 100. 0 means no bands."""
-    width: Literal["scaled", "constant"] = "scaled"
-    """Whether bands follow the surrogate's spread, if it has one."""
 
     def count(self, budget: int) -> int:
         usual = min(max(budget // 4, _FEWEST), _MOST)

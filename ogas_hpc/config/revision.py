@@ -36,7 +36,6 @@ REVISABLE = (
     "validation.every_steps",
     "validation.directory",
     "validation.patience_*",
-    "calibration.width",
     "calibration.simulations",
     "problem.timeout",
     "problem.max_attempts",

@@ -81,7 +81,7 @@ class Bulletin:
         progress, agenda = self._crew.progress, self._agenda
         if not self._crew.assembled:
             activity = "starting"
-        elif progress.step >= self._steps:
+        elif progress.over:
             activity = "finishing"
         else:
             activity = "waiting" if agenda.holds_back(progress) else "working"
@@ -142,7 +142,7 @@ class Bulletin:
         if not self._dispatcher.workers and not agenda.complete:
             queued = sum(job.role == "solvers" and job.state == "pending" for job in watch.jobs)
             return f"no solver is running; {queued} wait in the queue. {watch.trouble}".strip()
-        if crew.progress.step >= self._steps:
+        if crew.progress.over:
             return "training is over; the held-out sets are being completed and evaluated"
         if agenda.holds_back(crew.progress):
             return f"training waits for simulations; running: {counts(agenda.ledgers).running}"

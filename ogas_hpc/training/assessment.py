@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -88,6 +89,8 @@ class Assessor:
             return None
         report = self._evaluated(validation.count, transitions=None)
         uncertainty = reliability(surrogate, validation(validation.count))
+        if surrogate.calibration and uncertainty and uncertainty.curve:
+            surrogate.calibration = replace(surrogate.calibration, scale=uncertainty.curve.scale)
         evaluation = structs.replace(report.evaluation, uncertainty=uncertainty)
         return structs.replace(report, evaluation=evaluation)
 

@@ -15,7 +15,7 @@ from ogas_hpc.samplers import constraint
 from ogas_hpc.samplers.designs import draw_uniform, stream
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.bands import traits_of
-from ogas_hpc.training import misses
+from ogas_hpc.training import held_out, misses
 from ogas_hpc.training.ranks import joined, rank, ranks
 from ogas_hpc.training.yardsticks import Runs, narrowest_mix, usual_sizes
 from ogas_hpc.uncertainty.calibration import FIELD, POINTWISE, ROLLOUT, Calibration
@@ -35,7 +35,7 @@ def calibrate(
         errors=errors,
         deviations=deviations,
         mix=list(CONSTANT),
-        width=campaign.calibration.width if surrogate.ensemble.deviates else "constant",
+        width="scaled" if surrogate.ensemble.deviates else "constant",
         scores={},
         support={},
     )
@@ -47,7 +47,7 @@ def calibrate(
 
     def usable() -> Iterator[Trajectory]:
         every = runs(campaign.calibration_simulations)
-        return (run for run in every if misses.transitions(surrogate, run))
+        return (run for run in every if held_out.count(surrogate, run))
 
     scores = _one_step_scores(surrogate, calibration, widths, usable(), campaign.seed)
     if not surrogate.ensemble.steady:
@@ -68,9 +68,8 @@ def _one_step_scores(
     rows = {width: [torch.zeros(0, 1 + channels + len(names))] for width in widths}
     for run in runs:
         rng = stream(seed, "calibration score", run.simulation)
-        miss = misses.one_step(
-            surrogate, run, int(rng.integers(misses.transitions(surrogate, run)))
-        )
+        time = rng.integers(held_out.count(surrogate, run), size=1)
+        [miss] = misses.one_step(surrogate, run, time)
         cell = int(rng.integers(miss.error.shape[2]))
         for width in widths:
             yardstick = calibration.yardstick(width)
@@ -112,7 +111,8 @@ def _rollout_scores(
 def _support(campaign: Campaign, surrogate: Surrogate, runs: Iterable[Trajectory]) -> State:
     starts, extremes = [], []
     for run in runs:
-        found = torch.cat(list(_traits(surrogate, run)))
+        asked = held_out.requests(surrogate, run, held_out.spaced(surrogate, run, None))
+        found = torch.cat([traits_of(surrogate, request) for _, request, _ in asked])
         starts.append(found[:1])
         extremes.append(torch.stack([found.amin(0), found.amax(0)]))
     space, allowed = surrogate.problem.space, constraint(campaign)
@@ -126,14 +126,6 @@ def _support(campaign: Campaign, surrogate: Surrogate, runs: Iterable[Trajectory
         "allowed": points.numpy(),
         "reach": reach(points),
     }
-
-
-def _traits(surrogate: Surrogate, run: Trajectory) -> Iterator[Tensor]:
-    count = misses.transitions(surrogate, run)
-    size = 1 if run.meshes else surrogate.rows_at_once(run.frames.shape[2:])
-    for first in range(0, count, size):
-        times = range(first, min(first + size, count))
-        yield traits_of(surrogate, misses.request_at(surrogate, run, times))
 
 
 def _range(parts: list[Tensor]) -> Array:

@@ -57,6 +57,8 @@ class Calibration:
     """
     support: State
     """What `uncertainty.support.Support` is made of."""
+    scale: float | None = None
+    """The factor that makes the deviation fit the validation errors best, if there are both."""
 
     def state(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}

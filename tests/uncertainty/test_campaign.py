@@ -31,6 +31,7 @@ SETTINGS = {
     "quantities.mass.field": "u",
     "sampler.method": "uniform",
     "surrogate.width": 4,
+    "surrogate.scatter": True,
     "training.learning_rate": 1e-6,
     "budget.simulations": 400,
     "budget.steps": 4000,
@@ -69,7 +70,9 @@ def test_calibration_runs_are_allowed_points_that_nothing_else_uses(ended):
     assert not own & {each.unit[0] for each in others}
     assert 0.15 <= min(own) < max(own) < 0.9
     assert surrogate.calibration.simulations == len(own) < 24  # The others diverged.
-    assert campaign.ask("evaluate")["uncertainty"]["simulations"] == len(own)
+    checked = campaign.ask("evaluate")["uncertainty"]
+    assert checked["simulations"] == len(own)
+    assert surrogate.calibration.scale == checked["curve"]["scale"] == pytest.approx(1, abs=0.3)
 
 
 def test_the_saved_bands_come_from_the_runs_of_both_ranks(ended):
