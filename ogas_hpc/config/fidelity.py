@@ -82,8 +82,8 @@ class FidelitySettings(Settings):
         return self.method == "pretrain" and bool(self.levels) and not self.finetunes(step, steps)
 
     def finetunes(self, step: int, steps: int) -> bool:
-        pretrains = self.method == "pretrain" and bool(self.levels)
-        return pretrains and step >= (1 - self.finetune) * steps
+        in_stages = self.method == "pretrain" and bool(self.levels)
+        return in_stages and step >= (1 - self.finetune) * steps
 
     def pools(self, shared: SolverResources) -> dict[str, SolverResources]:
         """The sets of workers. What a level does not say of its jobs, `[cluster.solvers]` does."""

@@ -71,12 +71,14 @@ def _clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]:
     if fidelity.method == "cokriging":
         trainer = campaign.cluster.trainer
         cause, fix = "co-kriging is for a steady problem's scalars", "use flag or delta"
-        yield "fidelity.method", campaign.problem.kind != "steady", cause, fix
+        yield "fidelity.method", not campaign.may_be_steady, cause, fix
         cause = "co-kriging is one small model"
         yield "surrogate.members", campaign.surrogate.members > 1, cause, "make it 1"
         networks = campaign.surrogate.dropout or campaign.surrogate.scatter
         yield "surrogate", networks, cause, "leave out dropout and scatter"
         yield "physics.equation", campaign.physics.equation, "co-kriging takes no loss", out
+        by_quantity = campaign.sampler.signal in campaign.quantities
+        yield "sampler.signal", by_quantity, "co-kriging scores only its own outputs", out
         many = trainer.nodes * trainer.local_ranks > 1 or trainer.gpus
         yield "cluster.trainer", many, cause, "ask for one rank and no GPU"
     yield from _level_clashes(campaign)

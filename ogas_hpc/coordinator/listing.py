@@ -1,15 +1,20 @@
 """At submission: the points that a campaign takes from an archive or a design."""
 
 import math
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from ogas_hpc import solvers
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.checks import conflicts
 from ogas_hpc.config.design import read_design
 from ogas_hpc.config.layers import Table, merge, nest
+from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.coordinator.set_aside import set_aside
 from ogas_hpc.domain import (
     TRAINING,
@@ -21,7 +26,8 @@ from ogas_hpc.domain import (
     Problem,
     Space,
 )
-from ogas_hpc.domain.levels import LEVEL, level_of, placed, with_level
+from ogas_hpc.domain.levels import LEVEL, is_finest, placed, point_of, with_level
+from ogas_hpc.solvers.thinning import check_mesh
 from ogas_hpc.store.archive import Archive, find_archive, is_archive
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION
 from ogas_hpc.store.lists import Listed
@@ -37,7 +43,13 @@ def with_lists(campaign: Campaign) -> tuple[Campaign, dict[str, Listed]]:
     try:
         archive = find_archive(Path(data.replay)) if data.replay else None
         if archive and campaign.replay_only:
-            return _without_solver(_adopting(campaign, archive.problem), archive)
+            campaign = _adopting(campaign, archive.problem)
+            for fault in conflicts(campaign):  # Now with the archive's kind and levels.
+                raise fault
+            _check_frames(campaign, archive.problem)
+            return _without_solver(campaign, archive)
+        if archive:
+            _check_frames(campaign, archive.problem)
         return _before_solver(campaign, archive)
     except CampaignError as error:
         error.file, error.key = error.file or campaign.file, error.key or "data.replay"
@@ -81,7 +93,7 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
         most = len(spare[1])
         held = Listed(spare[0][:asked], spare[1][:asked], VALIDATION)
     else:
-        finest = level_of(problem, units) >= len(problem.levels) - 1
+        finest = is_finest(problem, units)
         most, share = int(finest.sum()) - 1, math.ceil(_HELD_OUT_SHARE * finest.sum())
         count = min(most, share, validation.simulations) if asked is None else asked
         out = finest & (finest.cumsum() <= count)
@@ -92,7 +104,8 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
     rest, aside = set_aside(
         campaign, problem, archive, Listed(units, rows), lambda own: _usable(own, problem, None)
     )
-    units, rows = rest.units, rest.rows
+    fair = ~_twins(problem, rest.units, [*held.units, *aside.units])
+    units, rows = rest.units[fair], rest.rows[fair]
     settings = {
         "validation.simulations": len(held.rows),
         "calibration.simulations": len(aside.rows),
@@ -103,8 +116,19 @@ def _without_solver(campaign: Campaign, archive: Archive) -> tuple[Campaign, dic
     size = sum(map(archive.size, rows))
     if not campaign.buffer.slack and simulations <= len(rows) and 2 * size < campaign.buffer.size:
         settings["buffer.slack"] = simulations  # It all fits, so the first step may see it all.
-    lists = {TRAINING: Listed(units, rows, endless=True), VALIDATION: held, CALIBRATION: aside}
+    lists = {TRAINING: Listed(units, rows, endless=True)}
+    for name, own in ((VALIDATION, held), (CALIBRATION, aside)):
+        lists[name] = replace(own, units=point_of(problem, own.units))
     return _with(campaign, settings), lists
+
+
+def _twins(problem: Problem, units: Array, held_out: list[Array]) -> Array:
+    """Which rows are cheap runs at a held-out point. They would give its answer away."""
+    points = [point_of(problem, unit).tobytes() for unit in units]
+    finest = is_finest(problem, units)
+    secret = {point_of(problem, unit).tobytes() for unit in held_out}
+    secret -= set(compress(points, finest))  # Where points recur anyway, new ones may too.
+    return np.array([point in secret for point in points], bool)
 
 
 def _adopting(campaign: Campaign, problem: Problem) -> Campaign:
@@ -173,6 +197,16 @@ def _unit(space: Space, point: dict[str, Any]) -> Array | None:
     except (ValueError, TypeError):
         return None
     return np.clip(unit, 0, 1) if (np.abs(unit - 0.5) <= 0.5 + 1e-9).all() else None
+
+
+def _check_frames(campaign: Campaign, theirs: Problem) -> None:
+    """What a solver shows only with its first frame, an archive says at once."""
+    problem = solvers.describe(campaign)
+    if not problem.shape:
+        seen = {key: getattr(theirs, key) for key in ("shape", "mesh", "fields")}
+        check_physics(campaign, structs.replace(problem, **seen))
+    if theirs.mesh:
+        check_mesh(campaign, theirs.mesh)
 
 
 def _check_names(odd: set[str], theirs: Problem) -> None:

@@ -132,6 +132,14 @@ class Mix:
                 part = more * cost
             left -= part
 
+    def foresee(self, seconds: Sequence[float]) -> list[int]:
+        """Each level's simulations, if one takes this long."""
+        for level, each in zip(self.levels, seconds, strict=True):
+            level.timed, level.seconds = 1, each * level.cores
+        self.levels[-1].least = 1
+        self.plan()
+        return [level.planned for level in self.levels]
+
     def stop(self) -> None:
         for level in self.levels:
             level.planned = level.started

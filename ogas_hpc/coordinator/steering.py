@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ogas_hpc.background import Background
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Array, CampaignError, Credentials, Problem, Proposal, Scores, State
-from ogas_hpc.domain.levels import placed
+from ogas_hpc.domain.levels import placed, point_of
 from ogas_hpc.domain.messages import (
     Adopt,
     Avoid,
@@ -97,12 +97,10 @@ class Steering:
             self.sampler.send(message)
 
     def avoid(self, unit: Array) -> None:
-        self.send(Avoid(unit[None, : self._space.dimensions]))
+        self.send(Avoid(point_of(self._problem, unit[None])))
 
     def observe(self, scores: Scores) -> None:
-        if self._problem.levels:
-            scores = replace(scores, units=scores.units[:, :-1].copy())
-        self.send(Scored(scores))
+        self.send(Scored(replace(scores, units=point_of(self._problem, scores.units).copy())))
 
     def ask_for_state(self) -> None:
         if self.sampler:

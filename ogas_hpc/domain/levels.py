@@ -39,6 +39,15 @@ def level_of(problem: Problem, units: Array) -> Array:
     return np.full(units.shape[:-1], max(count - 1, 0))
 
 
+def is_finest(problem: Problem, units: Array) -> Array:
+    return level_of(problem, units) >= len(problem.levels) - 1
+
+
+def point_of(problem: Problem, units: Array) -> Array:
+    """The coordinates without any level."""
+    return units[..., : problem.space.dimensions]
+
+
 def conditions_of(problem: Problem, units: Array) -> Array:
     """What a network is told: the parameters, then a 1 for each refinement that a run has had."""
     features = problem.space.features(units, problem.conditioning)

@@ -148,4 +148,4 @@ def test_the_projection_bills_every_role_while_the_solvers_work():
         "cluster": {"solvers": solvers, "trainer": {"nodes": 2, "cpus": 8, "gpus": 4}},
     }
     cost = project(Campaign.model_validate(settings), 360, 20, (1, 128))
-    assert (cost.simulations, cost.hours, cost.cpu_hours, cost.gpu_hours) == (1000, 10, 370, 80)
+    assert (cost.simulations, cost.hours, cost.cpu_hours, cost.gpu_hours) == (1100, 11, 407, 88)

@@ -2,9 +2,6 @@ from collections import Counter
 
 import pytest
 
-from ogas_hpc.config import read_campaign
-from ogas_hpc.coordinator.listing import with_lists
-from ogas_hpc.domain import TRAINING
 from ogas_hpc.store.directory import VALIDATION
 from ogas_hpc.store.held_out import HeldOut
 
@@ -34,6 +31,15 @@ SETTINGS = {
     "validation.simulations": 3,
     "data.archive": True,
 }
+REPLAY = """
+data.replay = "{}"
+fidelity.method = "pretrain"
+budget.steps = 8
+training.batch = 4
+surrogate.width = 4
+calibration.simulations = 0
+cluster = {{ scheduler = "local", transport = "socket", solvers.workers = 1 }}
+"""
 
 
 @pytest.mark.slow
@@ -54,8 +60,9 @@ def test_levels_run_on_their_own_workers_within_a_budget_and_resume_and_replay(c
     for each in HeldOut(case.directory.held_out(VALIDATION)).trajectories(3):
         assert each.frames.min() >= 15
 
-    (again := case.folder / "again.toml").write_text('data.replay = "run"')
-    replay, lists = with_lists(read_campaign(again))
-    assert list(replay.fidelity.levels) == ["coarse", "fine"] and list(replay.space) == ["speed"]
-    assert (lists[TRAINING].units[:, -1] > 0.5).sum() == counts["fine"]
-    assert len(lists[TRAINING].units) == len(listed)
+    again = campaign()
+    again.file.write_text(REPLAY.format(case.path))
+    again.submit()
+    status = again.wait()
+    assert (status["state"], status["evaluation"]["simulations"]) == ("finished", 3), again.logs()
+    assert Counter(each["point"]["fidelity"] for each in again.ask("simulations")) == counts

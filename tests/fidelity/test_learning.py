@@ -6,7 +6,7 @@ from msgspec.structs import replace
 import ogas_hpc
 from ogas_hpc.domain import Batch
 from ogas_hpc.domain.levels import placed
-from ogas_hpc.training.levels import learner_for
+from ogas_hpc.training.kriging import learner_for
 from tests.fidelity.levels import campaign_of
 from tests.training import meshes
 from tests.training.cases import changed, saved
