@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Array, CampaignError, Choice, Problem, Space
-from ogas_hpc.domain.levels import level_of
+from ogas_hpc.domain.levels import is_finest
 from ogas_hpc.store.archive import Archive, is_archive
 from ogas_hpc.store.directory import CALIBRATION
 from ogas_hpc.store.lists import Listed
@@ -39,7 +39,7 @@ def set_aside(
         if steered := sorted(set(archive.columns["source"].tolist()) - _INDEPENDENT):
             raise _refusal(f"the archive's points are not independent draws: some are {steered[0]}")
         units, rows = shuffled.units, shuffled.rows
-        finest = level_of(problem, units) >= len(problem.levels) - 1
+        finest = is_finest(problem, units)
         most, out = int(finest.sum()) - 1, finest & (finest.cumsum() <= asked)
         shuffled, chosen = Listed(units[~out], rows[~out]), Listed(units[out], rows[out])
     if (asked or 0) > most:

@@ -26,8 +26,8 @@ from ogas_hpc.store.checkpoints import Checkpoint
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.groups import GroupReader
+from ogas_hpc.training.kriging import learner_for
 from ogas_hpc.training.learner import pick_device
-from ogas_hpc.training.levels import learner_for
 from ogas_hpc.training.loop import Loop
 from ogas_hpc.transport import Link, listen_hosts
 from ogas_hpc.transport.hosts import interface_of

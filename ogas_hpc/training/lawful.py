@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ogas_hpc.config.physics import channel_names
 from ogas_hpc.domain import Array, Batch, CampaignError
-from ogas_hpc.domain.levels import level_of
+from ogas_hpc.domain.levels import is_finest
 from ogas_hpc.physics.constraints import Constraints
 from ogas_hpc.physics.laws import channels
 from ogas_hpc.physics.samples import sent
@@ -44,7 +44,7 @@ def fit_laws(surrogate: Surrogate, batches: Sequence[Batch]) -> None:
 def finest(surrogate: Surrogate, batch: Batch) -> Array:
     """The rows to judge physics by: a cheaper fidelity may well break it."""
     problem = surrogate.problem
-    return np.flatnonzero(level_of(problem, batch.units) >= len(problem.levels) - 1)
+    return np.flatnonzero(is_finest(problem, batch.units))
 
 
 def _standardise_vectors(surrogate: Surrogate) -> None:

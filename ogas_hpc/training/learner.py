@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import Array, Batch, CampaignError, Problem, Scores, State
-from ogas_hpc.domain.levels import level_of
+from ogas_hpc.domain.levels import is_finest
 from ogas_hpc.surrogates import Layout, Surrogate
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud
@@ -220,7 +220,7 @@ class Learner:
             if self._campaign.fidelity.finetunes(self.step, self._campaign.budget.steps):
                 # A buffer may have to serve cheap runs, to make room or for want of others.
                 problem = self.surrogate.problem
-                targets[:count] *= level_of(problem, batch.units) == len(problem.levels) - 1
+                targets[:count] *= is_finest(problem, batch.units)
         windows[count:], conditions[count:], targets[count:] = self._blank, 0.5, 0
         if batch is not None and batch.drawn and (on_mesh := self._ensemble.on_mesh):
             for room, part in zip(mesh, on_mesh.placement.arrays(batch.drawn), strict=True):
