@@ -10,7 +10,7 @@ import numpy as np
 from ogas_hpc.domain import Array, Problem
 from ogas_hpc.shipping.cases import Case, channel_names
 
-_CORNERS = {
+_CORNERS: dict[str, list[tuple[int, ...]]] = {
     "line": [(0,), (1,)],
     "quad": [(0, 0), (1, 0), (1, 1), (0, 1)],
     "hexahedron": [(x, y, z) for z in (0, 1) for x, y in [(0, 0), (1, 0), (1, 1), (0, 1)]],
