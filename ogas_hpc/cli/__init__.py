@@ -19,7 +19,7 @@ COMMANDS = {
     "report": "Write a page on how good the surrogate is, and why.",
     "predict": "Write the surrogate's fields, rollouts and bands.",
     "export": "Write the surrogate as one file that needs only torch, or ONNX.",
-    "import": "Copy existing HDF5 or Zarr runs into an archive.",
+    "import": "Copy existing HDF5, Zarr or VTK runs into an archive.",
     "compare": "Compare samplers or settings over several seeds.",
 }
 
