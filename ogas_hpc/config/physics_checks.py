@@ -22,7 +22,7 @@ def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         cause = f'"{signal}" is neither a signal nor one of [quantities]'
         yield CampaignError(cause, suggest(signal, known), key="sampler.signal")
     for name in campaign.quantities:
-        if name in (*SIGNALS, "field", "pointwise") or "." in name:
+        if name in (*SIGNALS, "field", "pointwise", "rollout") or "." in name:
             cause = "that name is taken by a signal or a band, or has a dot"
             yield CampaignError(cause, "choose another", key=f"quantities.{name}")
     own = problem.solver == PROGRAM or is_reference(problem.solver) or campaign.replay_only
@@ -38,7 +38,7 @@ def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         ),
         (
             "physics.interval",
-            timed and not (physics.interval or problem.interval),
+            timed and not (physics.interval or problem.interval or campaign.may_be_steady),
             "the equation needs the time between two frames",
             "give it",
         ),
@@ -72,9 +72,15 @@ def check_physics(campaign: Campaign, problem: Problem) -> None:
         faults += _physics_faults(campaign.physics, problem)
         faults += _quantity_faults(campaign.quantities, problem)
     physics = campaign.physics
-    if problem.mesh and campaign.training.compile and (physics.equation or physics.divergence_free):
-        cause = "torch cannot train a compiled model through its derivatives in space"
-        faults.append(CampaignError(cause, _LEAVE, key="training.compile"))
+    if problem.mesh and (physics.equation or physics.divergence_free):
+        faults += _unless(
+            ("training.compile", campaign.training.compile,
+             "torch cannot train a compiled model through its derivatives in space", _LEAVE),
+            ("fidelity.method", problem.levels and campaign.fidelity.method == "delta",
+             "a correction hides the cheap model from derivatives in space", 'use "flag"'),
+            ("surrogate.model", problem.kind != "steady" and campaign.surrogate.model == "mlp",
+             "its divergence-free change could not depend on the state", 'use "transolver"'),
+        )  # fmt: skip
     for fault in faults:
         fault.file = campaign.file
     if faults:
