@@ -115,12 +115,14 @@ class Buffer:
             with self._lock:
                 self._passed.wait(_RECHECK)
                 offset = self._allocate(attempt, size)
-        while offset is None and self._opened(attempt) and wanted():
+        while offset is None and self._opened(attempt):
             if self._lookouts.acquire(timeout=_RECHECK_IN_LINE):
                 try:
                     return self._await_room(attempt, size, wanted)
                 finally:
                     self._lookouts.release()
+            if not wanted():
+                return None
         return offset
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:

@@ -13,11 +13,10 @@ from rich.console import Console
 from ogas_hpc.cli import views, watch
 from ogas_hpc.config.layers import TEMPLATES
 from ogas_hpc.coordinator.overview import conclude
-from ogas_hpc.domain import SimulationRecord, Status
+from ogas_hpc.domain import Status
 from ogas_hpc.schedulers import Job
 from ogas_hpc.store.checkpoints import write_part
 from ogas_hpc.store.directory import CampaignDirectory
-from ogas_hpc.store.simulations import SimulationLog
 from tests.tools.waiting import until
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -28,7 +27,8 @@ SUBMIT = [sys.executable, "-c", "from ogas_hpc.cli import ogas_submit; ogas_subm
 def checkpoint(directory, step):
     staging = directory.checkpoints.begin(step)
     write_part(staging, "surrogate", {"weights": np.ones(4)})
-    return directory.checkpoints.commit(staging, ["surrogate"])
+    write_part(staging, "ledger", {"ledger": {"next_id": 3}})
+    return directory.checkpoints.commit(staging, ["surrogate", "ledger"])
 
 
 def damage(path):
@@ -157,10 +157,6 @@ def test_resume_names_the_damaged_checkpoint_and_moves_nothing(run, prepare):
 def test_budget_cannot_fall_below_what_is_spent(run, prepare):
     directory = prepare()
     checkpoint(directory, 40)
-    log = SimulationLog(directory.simulation_log, 0)
-    for id in range(3):
-        log.append(SimulationRecord(id=id, unit=np.zeros(4), source="", state="done", attempts=1))
-    log.flush()
     changes = ("--set", "budget.steps=39", "--set", "budget.simulations=2")
     error = run("ogas-submit", "--resume", "run", *changes).error
     assert "at least 40" in error and "at least 3" in error

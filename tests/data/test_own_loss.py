@@ -22,7 +22,7 @@ def averaged(prediction, target):
 def detached(prediction, target):
     return squared(prediction, target).detach()
 
-def greedy(prediction, target, weights): ...
+def greedy(prediction, target, epoch): ...
 """
 
 
@@ -62,7 +62,7 @@ def test_a_loss_can_work_in_the_solvers_units(file):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("averaged", "one value for each sample"), ("detached", "no gradient"), ("greedy", "weights")],
+    [("averaged", "one value for each sample"), ("detached", "no gradient"), ("greedy", "epoch")],
 )
 def test_a_loss_that_cannot_train_is_refused(file, name, words):
     with pytest.raises(CampaignError, match=words):
