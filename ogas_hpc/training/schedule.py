@@ -9,15 +9,12 @@ PAPER_RATES = {"unet": 3e-4, "fno": 5e-4, "scot": 6e-4}
 
 
 def learning_rate(campaign: Campaign, step: int) -> float:
-    """A linear rise, then a fall to zero."""
+    """A linear rise, then a cosine."""
     peak, steps = campaign.training.learning_rate or _usual_peak(campaign), campaign.budget.steps
     rising = math.ceil(campaign.training.warmup * steps)
     if step < rising:
         return peak * (step + 1) / rising
-    fallen = min((step - rising) / max(steps - rising, 1), 1)
-    if campaign.training.decay == "linear":
-        return peak * (1 - fallen)
-    return peak * (1 + math.cos(math.pi * fallen)) / 2
+    return peak * (1 + math.cos(math.pi * min((step - rising) / max(steps - rising, 1), 1))) / 2
 
 
 def _usual_peak(campaign: Campaign) -> float:
