@@ -67,9 +67,8 @@ def measure(name: str) -> list[Row]:
     curve = np.log([point(runs) for runs in reversed(alone)])
     # Beyond the curve's ends this is the nearer end's time, and the row's name says so.
     needed = float(np.exp(np.interp(np.log(error), curve[:, 1], curve[:, 0])))
-    bound = "at least " * (np.log(error) < curve[0, 1]) + "at most " * (
-        np.log(error) > curve[-1, 1]
-    )
+    lowest, highest = np.exp(curve[[0, -1], 1])
+    bound = "at least " if error < lowest else "at most " if error > highest else ""
     cheap_only = geometric_mean(_cheap_only(run, held_out) for run in mixed)
     print(f"{name}: the accurate level is about {unconverged:.3g} from converged")
     return [
