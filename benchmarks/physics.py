@@ -84,7 +84,7 @@ def built_in(problem: Problem, number: int, unit: Array) -> Trajectory:
 
 
 STEADY = {
-    "problem": {"solver": "poisson.py:simulate", "kind": "steady"},
+    "problem": {"solver": "poisson.py:simulate", "kind": "steady", "centred": True},
     "space": {"x": [0.25, 0.75], "y": [0.25, 0.75]},
     "mesh": {"points": POINTS},
 }

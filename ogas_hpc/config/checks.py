@@ -8,7 +8,7 @@ from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign, needs_ensemble
 from ogas_hpc.config.layers import REFERENCE_KEYS, lookup, texts
 from ogas_hpc.config.levels import level_conflicts
-from ogas_hpc.config.physics_checks import physics_conflicts
+from ogas_hpc.config.physics_conflicts import physics_conflicts
 from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError
 

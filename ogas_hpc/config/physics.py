@@ -5,15 +5,13 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from ogas_hpc.config.base import Positive, Reference, Settings, refusal
-from ogas_hpc.domain import Problem
 
 BUILT_IN = "built-in"
 
 
 class PhysicsSettings(Settings):
     lengths: list[float | str] | None = None
-    """Your grid's extent along each axis, cells times spacing: a number or a parameter's name.
-    By default 1."""
+    """Your grid's extent along each axis: a number or a parameter's name. By default 1."""
     differences: Literal["spectral", "central", "staggered"] | None = None
     """How derivatives are taken on a grid. By default `spectral` if it is periodic, or else
     `central`."""
@@ -30,7 +28,8 @@ class PhysicsSettings(Settings):
     weight: Positive = 0.5
     """The size of the residual's gradient, as a multiple of the data's."""
     interval: Positive | None = None
-    """Your equation: the time between frames. By default `problem.interval`."""
+    """Your equation: the time between frames. By default `problem.interval`, which also
+    resamples the frames."""
     vary: list[str] | None = None
     """Parameters for which the residual is also taken at values that were never simulated. By
     default all on a grid, and none on a mesh, whose shape may depend on them."""
@@ -45,9 +44,3 @@ class PhysicsSettings(Settings):
     @property
     def euclidean(self) -> bool:
         return self.symmetry == "euclidean"
-
-
-def channel_names(problem: Problem) -> tuple[str, ...]:
-    """Channels without names go by their numbers."""
-    assert problem.shape is not None
-    return problem.fields or tuple(map(str, range(problem.shape[0])))

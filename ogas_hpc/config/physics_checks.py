@@ -1,68 +1,14 @@
-"""Whether `[physics]` and `[quantities]` fit the rest of a campaign, and its frames."""
+"""Whether `[physics]` and `[quantities]` fit the problem and its frames."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.faults import Faults
-from ogas_hpc.config.physics import BUILT_IN, PhysicsSettings, channel_names
-from ogas_hpc.config.program import PROGRAM
+from ogas_hpc.config.physics import PhysicsSettings
+from ogas_hpc.config.physics_conflicts import LEAVE, unless
 from ogas_hpc.config.quantities import QuantitySettings
-from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Problem, Real
-
-SIGNALS = ("loss", "uncertainty")
-_LEAVE = "leave it out"
-
-
-def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
-    """What the file alone shows."""
-    physics, problem = campaign.physics, campaign.problem
-    if (signal := campaign.sampler.signal) not in (known := (*SIGNALS, *campaign.quantities)):
-        cause = f'"{signal}" is neither a signal nor one of [quantities]'
-        yield CampaignError(cause, suggest(signal, known), key="sampler.signal")
-    for name in campaign.quantities:
-        if name in (*SIGNALS, "field", "pointwise", "rollout") or "." in name:
-            cause = "that name is taken by a signal or a band, or has a dot"
-            yield CampaignError(cause, "choose another", key=f"quantities.{name}")
-    own = problem.solver == PROGRAM or is_reference(problem.solver) or campaign.replay_only
-    steady, equation = problem.kind == "steady", physics.equation
-    timed = is_reference(equation or "") and not steady
-    model = campaign.surrogate.model
-    yield from _unless(
-        (
-            "physics.equation",
-            equation and not is_reference(equation) and (own or equation != BUILT_IN),
-            f'"{equation}" is not an equation of this solver',
-            f'write "file.py:equation" or, for a built-in solver, "{BUILT_IN}"',
-        ),
-        (
-            "physics.interval",
-            timed and not (physics.interval or problem.interval or campaign.may_be_steady),
-            "the equation needs the time between two frames",
-            "give it",
-        ),
-        ("physics.interval", physics.interval and not timed, "only your own equation in time "
-         "needs it", _LEAVE),
-        ("physics.vary", physics.vary and not equation, "there is no equation", _LEAVE),
-        ("physics.lengths", physics.lengths and not own, "a built-in solver knows them", _LEAVE),
-        ("physics.conserved", physics.conserved and steady, "a steady problem has no earlier "
-         "total to keep", _LEAVE),
-        ("physics.vectors", physics.vectors and not physics.euclidean, "nothing turns without "
-         'symmetry = "euclidean"', "declare that, or leave it out"),
-        (
-            "surrogate.model",
-            model == "equivariant" and not physics.euclidean,
-            "this model assumes a symmetry that the problem does not declare",
-            'if turning or mirroring a mesh changes nothing, set physics.symmetry = "euclidean"',
-        ),
-        (
-            "surrogate.model",
-            physics.euclidean and model not in ("auto", "equivariant") and not is_reference(model),
-            f"{model} cannot keep the Euclidean symmetry",
-            'use "equivariant", or set physics.symmetry = "translation"',
-        ),
-    )  # fmt: skip
 
 
 def check_physics(campaign: Campaign, problem: Problem) -> None:
@@ -73,9 +19,9 @@ def check_physics(campaign: Campaign, problem: Problem) -> None:
         faults += _quantity_faults(campaign.quantities, problem)
     physics = campaign.physics
     if problem.mesh and (physics.equation or physics.divergence_free):
-        faults += _unless(
+        faults += unless(
             ("training.compile", campaign.training.compile,
-             "torch cannot train a compiled model through its derivatives in space", _LEAVE),
+             "torch cannot train a compiled model through its derivatives in space", LEAVE),
             ("fidelity.method", problem.levels and campaign.fidelity.method == "delta",
              "a correction hides the cheap model from derivatives in space", 'use "flag"'),
             ("surrogate.model", problem.kind != "steady" and campaign.surrogate.model == "mlp",
@@ -104,7 +50,7 @@ def _parameter_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Ca
 
 
 def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[CampaignError]:
-    mesh, fields = problem.mesh, channel_names(problem)
+    mesh, fields = problem.mesh, problem.channels
     yield from _unknown("physics.conserved", physics.conserved, fields, "field")
     if physics.divergence_free:
         yield from _vector("physics.divergence_free", physics.divergence_free, problem)
@@ -120,14 +66,16 @@ def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Camp
             yield from _vector("physics.vectors", vector, problem)
     turning = [name for vector in physics.vectors if isinstance(vector, list) for name in vector]
     velocity, cells = physics.divergence_free, (problem.shape or ())[1:]
-    yield from _unless(
-        ("physics.lengths", mesh and physics.lengths, "a mesh has positions", _LEAVE),
-        ("physics.differences", mesh and physics.differences, "it is for grids", _LEAVE),
+    yield from unless(
+        ("physics.lengths", mesh and physics.lengths, "a mesh has positions", LEAVE),
+        ("physics.differences", mesh and physics.differences, "it is for grids", LEAVE),
         ("physics.differences", physics.differences == "spectral" and not problem.periodic,
          "the grid is not periodic", 'set problem.periodic = true, or use "central"'),
-        ("physics.symmetry", physics.symmetry and not mesh, "it is for meshes", _LEAVE),
+        ("problem.centred", physics.differences == "staggered" and not (mesh or problem.periodic
+         or problem.centred), "a staggered grid is one of cells", "set it to true"),
+        ("physics.symmetry", physics.symmetry and not mesh, "it is for meshes", LEAVE),
         ("physics.divergence_free", velocity and _dimensions(problem) not in (2, 3),
-         "it is for two or three dimensions", _LEAVE),
+         "it is for two or three dimensions", LEAVE),
         ("physics", (velocity or physics.equation) and min(cells, default=3) < 3,
          f"a grid of {cells} has an axis too short for derivatives", "drop that axis from frames"),
         ("physics.conserved", set(physics.conserved) & set(velocity) and not problem.periodic
@@ -141,7 +89,7 @@ def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Camp
          for vector in physics.vectors if isinstance(vector, list)),
          "conserving only part of a vector breaks the symmetry", "name all of it, or none"),
         ("physics.equation", physics.equation and mesh and problem.kind != "steady",
-         "a state on a mesh has no derivatives, so only steady equations work there", _LEAVE),
+         "a state on a mesh has no derivatives, so only steady equations work there", LEAVE),
     )  # fmt: skip
 
 
@@ -152,8 +100,8 @@ def _quantity_faults(
     for name, quantity in quantities.items():
         table, force = f"quantities.{name}", quantity.kind in ("drag", "lift", "moment")
         for key, known, what in (
-            ("field", channel_names(problem), "field"),
-            ("pressure", channel_names(problem), "field"),
+            ("field", problem.channels, "field"),
+            ("pressure", problem.channels, "field"),
             ("region", mesh.regions if mesh else (), "region"),
             ("area", mesh.features if mesh else (), "feature"),
         ):
@@ -168,14 +116,14 @@ def _quantity_faults(
         if mesh and (quantity.pressure or quantity.velocity):
             yield from _vector_feature(f"{table}.normal", quantity.normal, problem)
         surface = force or quantity.kind == "flux"
-        yield from _unless(
+        yield from unless(
             (table, force and not (mesh and dimensions in (2, 3)), "forces are taken over a "
              "surface of a mesh, in two or three dimensions", 'use function = "file.py:density"'),
             (f"{table}.area", mesh and surface and quantity.region and not quantity.area,
              "a region's weights are volumes, and a surface needs its own measure",
              "name the feature with the length or area that each point stands for"),
             (f"{table}.direction", quantity.kind == "moment" and quantity.direction
-             and dimensions == 2, "a moment in a plane has no axis to choose", _LEAVE),
+             and dimensions == 2, "a moment in a plane has no axis to choose", LEAVE),
             (f"{table}.axis", not mesh and quantity.axis >= dimensions,
              f"the grid has {dimensions} axes", "count them from 0"),
             (table, mesh and (quantity.axis or quantity.at != 0.5), "axis and at are for grids",
@@ -187,16 +135,12 @@ def _dimensions(problem: Problem) -> int:
     return problem.mesh.dimensions if problem.mesh else len(problem.shape or ()) - 1
 
 
-def _unless(*rules: tuple[str, object, str, str]) -> Iterator[CampaignError]:
-    return (CampaignError(cause, fix, key=key) for key, broken, cause, fix in rules if broken)
-
-
 def _unknown(
     key: str, names: Iterable[str], known: Collection[str], what: str
 ) -> Iterator[CampaignError]:
     for name in names:
         if name not in known:
-            fix = suggest(name, known) if known else f"{_LEAVE}: there are none"
+            fix = suggest(name, known) if known else f"{LEAVE}: there are none"
             yield CampaignError(f'there is no {what} called "{name}"', fix, key=key)
 
 
@@ -207,7 +151,7 @@ def _one_an_axis(key: str, given: Sequence[object], problem: Problem) -> Iterato
 
 
 def _vector(key: str, names: Sequence[str], problem: Problem) -> Iterator[CampaignError]:
-    yield from _unknown(key, names, channel_names(problem), "field")
+    yield from _unknown(key, names, problem.channels, "field")
     yield from _one_an_axis(key, names, problem)
     if len(set(names)) < len(names):
         yield CampaignError("a field is named twice", "give one for each axis", key=key)

@@ -25,6 +25,8 @@ class ProblemSettings(Settings):
     """A steady solver's last frame is its result."""
     periodic: bool = False
     """Whether a user's grid wraps around."""
+    centred: bool = False
+    """Whether its values lie at the centres of cells, and not at nodes."""
     units: dict[str, str] = Field(default_factory=dict)
     """The units of your solver's fields, by name."""
     interval: Positive | None = None

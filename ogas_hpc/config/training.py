@@ -37,16 +37,14 @@ class TrainingSettings(Settings):
     """Predicted steps in the loss."""
     loss: Reference = "relative"
     """`relative`, each sample's RMSE over its target's RMS; `mse`; or "file.py:loss"."""
-    optimiser: Literal["soap", "muon", "adam"] = "muon"
+    optimiser: Literal["soap", "muon", "adam"] = "soap"
     """For the hidden matrices; Adam takes the rest. `soap` leaves those over 512 wide to Muon."""
     learning_rate: Positive | None = None
     """The peak. By default, one that suits the model, its size and the optimiser."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     """Decoupled, as in AdamW."""
     warmup: Share = 0.05
-    """The share of the steps in which the learning rate rises."""
-    decay: Literal["linear", "cosine"] = "cosine"
-    """How it then falls to zero."""
+    """The share of the steps in which the learning rate rises, before its cosine decay."""
     clip: Annotated[float, Field(gt=1)] = 5.0
     """Gradients are clipped at this multiple of their moving norm."""
     accumulate: Count = 1

@@ -18,6 +18,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     """The parameters that the surrogate is told."""
     kind: Literal["transient", "steady"] = "transient"
     periodic: bool = False
+    centred: bool = False
+    """Whether a grid's values lie at the centres of cells, and not at nodes."""
     shape: Shape | None = None
     """Unknown for a user's solver until its first frame."""
     mesh: MeshKind | None = None
@@ -29,3 +31,9 @@ class Problem(Struct, frozen=True, kw_only=True):
     """The names of its fidelity levels, from the cheapest, if it has several."""
     frames: int | None = None
     """Frames in a training simulation, where that is known beforehand."""
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The fields' names, or made-up ones."""
+        assert self.shape is not None
+        return self.fields or tuple(f"channel_{index}" for index in range(self.shape[0]))

@@ -15,6 +15,8 @@ class Constraints(nn.Module):
     """Works on standardised frames, (..., channels, *grid) or (..., channels, points)."""
 
     kept: Tensor
+    shares: Tensor
+    """Each value's weight in a grid's total. Their mean is 1."""
 
     def __init__(self, problem: Problem, physics: PhysicsSettings) -> None:
         super().__init__()
@@ -26,6 +28,8 @@ class Constraints(nn.Module):
         kept = torch.zeros(problem.shape[0], *[1] * self.axes)
         kept[self.conserved] = 1
         self.register_buffer("kept", kept, persistent=False)
+        volumes = torch.ones(()) if problem.mesh else Lattice(problem, physics).volumes(kept)
+        self.register_buffer("shares", volumes / volumes.mean(), persistent=False)
 
     @classmethod
     def of(cls, problem: Problem, physics: PhysicsSettings) -> "Constraints | None":
@@ -53,7 +57,7 @@ class Constraints(nn.Module):
     def drift(self, change: Tensor, volumes: Tensor | None) -> Tensor:
         """The mean of each channel's change. Taking it away is the least correction there is."""
         if volumes is None:
-            return change.mean(tuple(range(-self.axes, 0)), keepdim=True)
+            return (change * self.shares).mean(tuple(range(-self.axes, 0)), keepdim=True)
         shares = (volumes / volumes.sum(-1, keepdim=True))[:, None]
         return (change * shares).sum(-1, keepdim=True)
 
@@ -71,7 +75,9 @@ class GridCurl(nn.Module):
     def __init__(self, lattice: Lattice) -> None:
         super().__init__()
         self.dimensions, slopes = lattice.dimensions, []
-        for axis, (length, cells) in enumerate(zip(lattice.lengths, lattice.cells, strict=True)):
+        for axis, (length, cells) in enumerate(
+            zip(lattice.lengths, lattice.intervals, strict=True)
+        ):
             left, values, right = torch.linalg.svd(lattice.divergence_matrix(axis))
             self.register_buffer(f"across_{axis}", left.T.float().contiguous(), persistent=False)
             self.register_buffer(f"along_{axis}", right.float().contiguous(), persistent=False)

@@ -9,12 +9,13 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from ogas_hpc.config.physics import PhysicsSettings, channel_names
+from ogas_hpc.config.physics import PhysicsSettings
 from ogas_hpc.domain import Array, Problem
 from ogas_hpc.pdes.gpu import TorchGrid
 from ogas_hpc.pdes.suite import look_up
+from ogas_hpc.physics.functions import UsersFunction
 from ogas_hpc.physics.lattice import Lattice
-from ogas_hpc.physics.samples import Points, UsersFunction, check_axes, grid_arguments
+from ogas_hpc.physics.samples import Points, check_axes, grid_arguments
 from ogas_hpc.physics.smooth import gradient
 
 
@@ -50,7 +51,7 @@ class UsersMotion:
     def __init__(self, problem: Problem, physics: PhysicsSettings, interval: float) -> None:
         self._function = UsersFunction(physics.equation or "", "physics.equation")
         self._problem, self._interval = problem, interval
-        self._lattice, self._names = Lattice(problem, physics), channel_names(problem)
+        self._lattice, self._names = Lattice(problem, physics), problem.channels
 
     def later(self, start: Tensor, guess: Tensor, units: Array, substeps: int) -> Tensor:
         """Where the equation is silent, at edges and in fields with no rate, go to `guess`."""
@@ -84,7 +85,7 @@ class UsersBalance:
 
     def __init__(self, problem: Problem, physics: PhysicsSettings) -> None:
         self._function = UsersFunction(physics.equation or "", "physics.equation")
-        self._problem, self._names = problem, channel_names(problem)
+        self._problem, self._names = problem, problem.channels
         self.lattice = None if problem.mesh else Lattice(problem, physics)
 
     def on_grid(self, frames: Tensor, units: Array) -> Tensor:

@@ -12,25 +12,36 @@ from ogas_hpc.pdes.suite import SUITE
 
 
 class Lattice:
-    """Equal cells. Values lie at their centres or, on a periodic grid, at their low corners."""
+    """Evenly spaced values, at nodes or at the centres of cells."""
 
     def __init__(self, problem: Problem, physics: PhysicsSettings) -> None:
         assert problem.shape is not None
         self.cells, self.periodic = problem.shape[1:], problem.periodic
-        self.dimensions = len(self.cells)
+        self.dimensions, self.centred = len(self.cells), problem.centred
+        self._ends = not (self.periodic or self.centred)
+        self.intervals = [max(cells - self._ends, 1) for cells in self.cells]
+        """How many spacings make each axis's length."""
         self.differences = physics.differences or ("spectral" if self.periodic else "central")
         self.lengths = physics.lengths or [_usual_length(problem)] * self.dimensions
 
     def spacings(self, point: dict[str, Tensor]) -> list[Tensor | float]:
         return [
-            (point[length] if isinstance(length, str) else length) / cells
-            for length, cells in zip(self.lengths, self.cells, strict=True)
+            (point[length] if isinstance(length, str) else length) / intervals
+            for length, intervals in zip(self.lengths, self.intervals, strict=True)
         ]
 
     def places(self, axis: int, like: Tensor) -> Tensor:
         """Where the values lie along an axis, in cells. It broadcasts against a field."""
         places = torch.arange(self.cells[axis], dtype=like.dtype, device=like.device)
-        return self._along(places + (0 if self.periodic else 0.5), axis)
+        return self._along(places + 0.5 * self.centred, axis)
+
+    def volumes(self, like: Tensor) -> Tensor:
+        """What each value stands for, in cells. A node at an axis's end has half of one."""
+        volumes = like.new_ones(self.cells)
+        for axis, cells in enumerate(self.cells):
+            if self._ends and cells > 1:
+                volumes.movedim(axis, 0)[:: cells - 1] *= 0.5
+        return volumes
 
     def derivative(self, values: Tensor, axis: int, order: int = 1) -> Tensor:
         """Per cell. Differences are of second order, and one-sided at edges."""
@@ -58,14 +69,15 @@ class Lattice:
 
     def section(self, axis: int, share: float, like: Tensor) -> Tensor:
         """Weights along an axis that interpolate a velocity to a share of its length."""
-        cells, places = self.cells[axis], self.places(axis, like)
+        cells, staggered = self.cells[axis], self.differences == "staggered"
+        index = self._along(torch.arange(cells, dtype=like.dtype, device=like.device), axis)
+        at = share * self.intervals[axis] - 0.5 * (self.centred and not staggered)
         if self.periodic:
-            distances = (places - share * cells + cells / 2) % cells - cells / 2
-        elif self.differences == "staggered":
-            distances = places - 0.5 - share * cells
+            distances = (index - at + cells / 2) % cells - cells / 2
         else:
-            distances = places - min(max(share * cells, 0.5), cells - 0.5)
-        return (1 - distances.abs()).clamp(min=0)
+            distances = index - (at if staggered else min(max(at, 0), cells - 1))
+        halves = 1 + self._ends * (index % max(cells - 1, 1) == 0)  # Undoes their `volumes`.
+        return (1 - distances.abs()).clamp(min=0) * halves
 
     def _neighbours(self, values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         if self.periodic:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.base import Settings
-from ogas_hpc.config.physics import PhysicsSettings, channel_names
+from ogas_hpc.config.physics import PhysicsSettings
 from ogas_hpc.config.quantities import QuantitySettings
 from ogas_hpc.domain import Problem
 
@@ -22,4 +22,4 @@ class Laws(Settings):
 
 
 def channels(problem: Problem, names: list[str]) -> list[int]:
-    return [channel_names(problem).index(name) for name in names]
+    return [problem.channels.index(name) for name in names]

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ogas_hpc.config.physics import channel_names
 from ogas_hpc.config.quantities import QuantitySettings
 from ogas_hpc.domain import Array, CampaignError, Problem
+from ogas_hpc.physics.functions import UsersFunction
 from ogas_hpc.physics.lattice import Lattice
 from ogas_hpc.physics.laws import Laws
-from ogas_hpc.physics.samples import Points, UsersFunction, grid_arguments, sent
+from ogas_hpc.physics.samples import Points, grid_arguments, sent
 
 _CHUNK = 2**20
 """Values of one field that are worked on at once."""
@@ -71,7 +71,7 @@ class Quantities:
         for chunk, domain in self._domains(batches, points, geometry, nodes, sums):
             for batch, totals in zip(batches[..., chunk], sums, strict=True):
                 values = batch.double().unbind(1)
-                fields = dict(zip(channel_names(self._problem), values, strict=True))
+                fields = dict(zip(self._problem.channels, values, strict=True))
                 for total, integral in zip(totals.T, integrals, strict=True):
                     total += integral(fields, domain, self._lattice).flatten(1).sum(1)
         return sums.view(*frames.shape[:-axes], len(self.names))
@@ -99,7 +99,7 @@ class Quantities:
         self, batches: Tensor, points: Points, geometry: Mesh | None, nodes: Any, like: Tensor
     ) -> Iterator[tuple[slice, _Domain]]:
         if self._lattice:
-            volume = math.prod(self._lattice.spacings(points.named))
+            volume = self._lattice.volumes(like) * math.prod(self._lattice.spacings(points.named))
             yield slice(None), _Domain(volume, 1, {}, grid_arguments(self._lattice, points, like))
             return
         mesh = self._problem.mesh

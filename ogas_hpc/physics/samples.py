@@ -1,7 +1,5 @@
 """A batch of frames by name, as users' functions see it."""
 
-import inspect
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ogas_hpc.config.references import import_reference
-from ogas_hpc.domain import Array, CampaignError, Point, Problem
+from ogas_hpc.domain import Array, Point, Problem
 from ogas_hpc.physics.lattice import Lattice
 
 
@@ -76,42 +73,3 @@ def grid_arguments(lattice: Lattice, points: Points, like: Tensor) -> dict[str, 
     spacings = lattice.spacings(points.named)
     positions = [lattice.places(axis, like) * step for axis, step in enumerate(spacings)]
     return {"point": points.named, "positions": positions, "d": GridDerivative(lattice, spacings)}
-
-
-class UsersFunction:
-    """A function, "file.py:name", that names what it wants among its arguments."""
-
-    def __init__(self, reference: str, key: str) -> None:
-        self._reference, self._key = reference, key
-
-    def __call__(self, **offered: Any) -> Any:
-        fix = f"correct it; it may take any of {', '.join(offered)}, which hold torch tensors"
-        return self._guarded(lambda: self._function(**self._wanted(offered)), fix)
-
-    def of_points(self, points: list[Point], shape: tuple[int, ...]) -> Array:
-        def values() -> Array:
-            rows = np.array([self._function(point) for point in points], float)
-            if rows.shape[1:] != shape or not np.isfinite(rows).all():
-                raise ValueError(f"it returned {rows[0]}")
-            return rows
-
-        wanted = f"{shape[0]} finite numbers" if shape else "a finite number"
-        fix = f"it must turn a dict of the parameters that the surrogate is told into {wanted}"
-        return np.asarray(self._guarded(values, fix))
-
-    def refusal(self, cause: str, fix: str) -> CampaignError:
-        return CampaignError(f"{self._reference} {cause}", fix, key=self._key)
-
-    @cached_property
-    def _function(self) -> Any:
-        return import_reference(self._reference)
-
-    def _wanted(self, offered: dict[str, Any]) -> dict[str, Any]:
-        names = inspect.signature(self._function).parameters
-        return {name: offered[name] for name in names if name in offered}
-
-    def _guarded(self, call: Callable[[], Any], fix: str) -> Any:
-        try:
-            return call()
-        except Exception as error:
-            raise self.refusal(f"failed: {type(error).__name__}: {error}", fix) from error

@@ -67,7 +67,7 @@ def _case(facts: Facts, surrogate: "Surrogate", title: str, row: Array) -> Chart
     [step] = transitions_of(surrogate, run)
     truth, prediction = step.target[0].numpy(), step.members.mean(0)[0].numpy()
     problem = surrogate.problem
-    names = problem.fields or [f"field {index}" for index in range(len(truth))]
+    names = problem.channels
     labels = [
         f"{name} ({problem.units[name]})" if name in problem.units else name for name in names
     ]

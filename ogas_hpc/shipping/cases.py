@@ -118,7 +118,7 @@ def _flattened(file: Path, places: Array, dimensions: int) -> Array:
 
 
 def _named(file: Path, arrays: dict[str, Array], problem: Problem) -> list[Array]:
-    rows = {name: _row(arrays, name) for name in channel_names(problem)}
+    rows = {name: _row(arrays, name) for name in problem.channels}
     if missing := [name for name, row in rows.items() if row is None]:
         cause = f"it has no array {missing[0]!r}, only {', '.join(arrays) or 'none'}"
         raise CampaignError(cause, 'give each field, or all as one array "state"', file=file)
@@ -133,8 +133,3 @@ def _row(arrays: dict[str, Array], name: str) -> Array | None:
     if name[-2:-1] in ("_", ".") and name[-1] in "012xyz" and whole in arrays:
         return arrays[whole][..., component] if arrays[whole].ndim > 1 else None
     return None
-
-
-def channel_names(problem: Problem) -> tuple[str, ...]:
-    assert problem.shape is not None
-    return problem.fields or tuple(f"channel_{index}" for index in range(problem.shape[0]))

@@ -16,7 +16,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.shipping import parameters
-from ogas_hpc.shipping.cases import channel_names
 from ogas_hpc.shipping.portable import BATCH, POINTS, Portable
 from ogas_hpc.store.files import write_atomically
 from ogas_hpc.surrogates import Surrogate
@@ -86,8 +85,8 @@ def _traced(portable: Portable, example: list[Tensor], sizes: list[Any]) -> Expo
         module = _Spelled(portable, example)
     program = torch.export.export(module, tuple(example), dynamic_shapes={"inputs": tuple(sizes)})
     program.example_inputs = None  # They would be pickled.
-    for module in program.graph_module.modules():
-        for node in module.graph.nodes:
+    for part in program.graph_module.modules():
+        for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
             node.meta.pop("stack_trace", None)  # It names the author's folders.
     return program
 
@@ -121,7 +120,7 @@ def _about(
         "outputs": outputs,
         "parameters": parameters.described(parameters.told(problem)),
         "features": portable.features,
-        "fields": channel_names(problem),
+        "fields": problem.channels,
         "units": problem.units,
         "steps": portable.steps,
         "level": level if portable.band else None,

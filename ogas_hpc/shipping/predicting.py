@@ -12,7 +12,7 @@ import numpy as np
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Point, Space
 from ogas_hpc.shipping import parameters
-from ogas_hpc.shipping.cases import Case, channel_names
+from ogas_hpc.shipping.cases import Case
 from ogas_hpc.shipping.outputs import FIELDS, Heading, Piece
 from ogas_hpc.solvers import load_solver
 from ogas_hpc.surrogates import Surrogate
@@ -34,7 +34,7 @@ class Predictor:
         about = self._wish._asdict() | {
             "step": surrogate.step,
             "parameters": parameters.described(self._space),
-            "fields": channel_names(surrogate.problem),
+            "fields": surrogate.problem.channels,
             "units": surrogate.problem.units,
             "quantities": surrogate.quantities.names,
         }
@@ -55,7 +55,7 @@ class Predictor:
             if isinstance(case, Case) or not cases[0].mesh:
                 size = min(1024, max(1, _PIECE_VALUES // math.prod(arrays["mean"].shape[1:])))
 
-    def _arrays(self, points: Sequence[Point], state: Any, mesh: dict[str, Any]) -> dict[str, Any]:
+    def _arrays(self, points: Sequence[Point], state: Any, mesh: Any) -> dict[str, Any]:
         surrogate = self._surrogate
         with warnings.catch_warnings(action="ignore", category=BandWarning):
             prediction = surrogate.answer(surrogate.request(list(points), state, mesh), self._wish)

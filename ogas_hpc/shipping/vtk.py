@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ogas_hpc.domain import Array, Problem
-from ogas_hpc.shipping.cases import Case, channel_names
+from ogas_hpc.shipping.cases import Case
 
 _CORNERS: dict[str, list[tuple[int, ...]]] = {
     "line": [(0,), (1,)],
@@ -25,7 +25,7 @@ def write_vtk(file: Path, frames: Mapping[str, Array], case: Case, problem: Prob
     data = {
         escape(name if kind == "mean" else f"{name}_{kind}"): values.ravel()  # meshio does not.
         for kind, frame in frames.items()
-        for name, values in zip(channel_names(problem), frame, strict=True)
+        for name, values in zip(problem.channels, frame, strict=True)
     }
     in_space = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
     if case.in_cells:

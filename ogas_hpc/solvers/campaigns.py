@@ -139,4 +139,5 @@ def _users(campaign: Campaign) -> Problem:
         conditioning=tuple(campaign.parameters),
         kind=settings.kind,
         periodic=settings.periodic,
+        centred=settings.centred,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -104,13 +105,12 @@ class Ensemble(nn.Module):
     def _run(
         self, member: nn.Module, state: Tensor, conditions: Tensor, cloud: Cloud | None
     ) -> Tensor:
-        output: Tensor
         if self.on_mesh is not None:
-            output = self.on_mesh(member, None if self.steady else state, conditions, cloud)
-        elif self.steady:
-            output = member(
-                self.coordinates.expand(state.shape[0], *self.coordinates.shape), conditions
-            )
-        else:
-            output = member(state, conditions)
-        return output
+            given = None if self.steady else state
+            return cast(Tensor, self.on_mesh(member, given, conditions, cloud))
+        x = (
+            self.coordinates.expand(state.shape[0], *self.coordinates.shape)
+            if self.steady
+            else state
+        )
+        return cast(Tensor, member(x, conditions))

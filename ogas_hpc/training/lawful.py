@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ogas_hpc.config.physics import channel_names
 from ogas_hpc.domain import Array, Batch, CampaignError
 from ogas_hpc.domain.levels import is_finest
 from ogas_hpc.physics.constraints import Constraints
@@ -76,7 +75,8 @@ def _check_divergence(
     if share > _DIVERGENT:
         fix = (
             "name the fields in the order of the grid's axes, and set physics.lengths, "
-            "physics.differences and problem.periodic as the solver has them; or leave it out"
+            "physics.differences, problem.periodic and problem.centred as the solver has them; "
+            "or leave it out"
         )
         raise CampaignError(found, fix, key="physics.divergence_free")
     log.info(found)
@@ -87,6 +87,7 @@ def _check_totals(surrogate: Surrogate, constraints: Constraints, batches: Seque
     for batch in batches:
         before, after = torch.tensor(batch.windows[:, :2]).double().flatten(3).unbind(1)
         change, shares = after - before, torch.ones_like(before[:, :1])
+        shares *= constraints.shares.flatten().cpu()
         if batch.drawn:
             shares *= torch.tensor(batch.drawn.nodes * batch.drawn.geometry.weights)[:, None]
         shares /= shares.sum(2, keepdim=True)
@@ -100,11 +101,11 @@ def _check_totals(surrogate: Surrogate, constraints: Constraints, batches: Seque
     drifts, noises, changes = total(sums)
     for c in constraints.conserved:
         if (share := _root_of_ratio(drifts[c], changes[c])) > _DRIFT and drifts[c] > 12 * noises[c]:
-            name = channel_names(surrogate.problem)[c]
+            name = surrogate.problem.channels[c]
             raise CampaignError(
                 f"the solver does not conserve the total of {name}: from frame to frame, its "
                 f"mean moves by {share:.0%} of the field's change",
-                "leave the field out; on a mesh, check that the frames' weights are its volumes",
+                "check problem.centred, or that a mesh's weights are its volumes; or leave it out",
                 key="physics.conserved",
             )
 

@@ -24,10 +24,10 @@ from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
 from ogas_hpc.training.feed import Feed
 from ogas_hpc.training.groups import Group
-from ogas_hpc.training.integrals import QuantitySignal
 from ogas_hpc.training.lawful import fit_laws
 from ogas_hpc.training.objective import Objective
 from ogas_hpc.training.optimiser import Optimiser
+from ogas_hpc.training.quantity_signal import QuantitySignal
 from ogas_hpc.training.ranks import joined, ranks, total
 from ogas_hpc.training.residual import Residual
 from ogas_hpc.training.schedule import learning_rate

@@ -1,12 +1,9 @@
 """A user's loss, "file.py:loss"."""
 
-import inspect
-
 import torch
 from torch import Tensor
 
-from ogas_hpc.config.references import import_reference
-from ogas_hpc.domain import CampaignError
+from ogas_hpc.physics.functions import UsersFunction
 from ogas_hpc.surrogates.normalisation import Normalisation
 
 _EXTRAS = ("previous", "conditions", "weights", "mean", "scale")
@@ -15,14 +12,9 @@ _EXTRAS = ("previous", "conditions", "weights", "mean", "scale")
 class OwnLoss:
     def __init__(self, reference: str, normalisation: Normalisation) -> None:
         self._normalisation = normalisation
-        try:
-            self._function = import_reference(reference)
-            signature = inspect.signature(self._function)
-            self._wanted = [name for name in _EXTRAS if name in signature.parameters]
-            signature.bind(None, None, **dict.fromkeys(self._wanted))
-        except Exception as error:
-            fix = f"write a function of prediction and target, and any of {', '.join(_EXTRAS)}"
-            raise _refusal(f"{reference} cannot be used: {error!r}", fix) from error
+        self._function = UsersFunction(reference, "training.loss")
+        fix = f"write a function of prediction and target, and any of {', '.join(_EXTRAS)}"
+        self._function.require(2, _EXTRAS, fix)
 
     def __call__(
         self,
@@ -42,16 +34,14 @@ class OwnLoss:
         losses = []
         for prediction, before in zip(states, previous, strict=True):
             extras = dict(zip(_EXTRAS, (before, conditions, weights, mean, scale), strict=True))
-            loss = self._function(prediction, target, **{key: extras[key] for key in self._wanted})
+            loss = self._function(prediction, target, **extras)
             if not isinstance(loss, Tensor) or loss.shape != (len(target),):
                 found = tuple(loss.shape) if isinstance(loss, Tensor) else type(loss).__name__
                 fix = "return a tensor with one value for each sample, as with .flatten(1).mean(1)"
-                raise _refusal(f"for {len(target)} samples, the loss gave {found}", fix)
+                raise self._function.refusal(f"gave {found} for {len(target)} samples", fix)
             if not loss.requires_grad:
-                raise _refusal("the loss has no gradient", "compute it from prediction, in torch")
+                raise self._function.refusal(
+                    "has no gradient", "compute it from prediction, in torch"
+                )
             losses.append(loss)
         return torch.stack(losses)
-
-
-def _refusal(cause: str, fix: str) -> CampaignError:
-    return CampaignError(cause, fix, key="training.loss")

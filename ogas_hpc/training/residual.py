@@ -107,7 +107,7 @@ class Residual(ABC):
     def _judge(self, misfit: float, against: str, suspects: str) -> None:
         found = f"the residual of the solver's own frames is {misfit:.2%} of {against}"
         if not misfit <= _MISFIT:
-            fix = f"check the equation, {suspects} and physics.differences"
+            fix = f"check the equation, {suspects}, problem.centred and physics.differences"
             raise CampaignError(found, fix, key="physics.equation")
         log.info(found)
 

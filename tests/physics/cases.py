@@ -18,6 +18,7 @@ def problem_of(fields, grid=(), dimensions=2, **changes):
     mesh = None if grid else MeshKind(dimensions, (*normals(dimensions), "area"), ("wall",))
     shape, fields = (len(fields), *grid), tuple(fields)
     usual = {"name": "test", "space": SPACE, "conditioning": ("rate",), "mesh": mesh}
+    usual["centred"] = not (mesh or changes.get("periodic"))
     return Problem(**usual | changes, shape=shape, fields=fields)
 
 

@@ -166,3 +166,13 @@ def test_vectors_turn_and_mirror_with_a_mesh(dimensions, kind, solenoidal):
     second = surrogate.predict(POINT, turned(state), **there).mean
     change = first - (0 if state is None else state)
     assert np.abs(turned(first) - second).max() < 5e-5 * np.abs(change).max()
+
+
+def test_a_total_over_nodes_is_the_trapezoids_and_a_curl_knows_their_spacing():
+    state = np.random.default_rng(0).normal(size=(3, 9, 5))
+    physics = {"conserved": ["p"], "divergence_free": ["u", "v"]}
+    learner = learner_of(problem_of("puv", (9, 5), centred=False), physics=physics)
+    p, u, v = scrambled(learner).predict(POINT, state).mean.astype(float)
+    assert abs(np.trapezoid(np.trapezoid(p - state[0]))) < 1e-6 * np.abs(p).sum()
+    terms = slope(u, 0, 1 / 8, "central", False), slope(v, 1, 1 / 4, "central", False)
+    assert np.abs(sum(terms)).max() < 2e-5 * np.abs(terms).max()

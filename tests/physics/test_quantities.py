@@ -151,3 +151,15 @@ def test_a_function_that_fails_is_named_at_the_start_of_training():
     tables = {"mine": {"function": f"{FUNCTIONS}:mistaken"}}
     with pytest.raises(CampaignError, match=r"(?s)quantities.mine.function.*KeyError: 'pressure'"):
         learner_of(problem_of("u", (16,)), cases.heat(), quantities=tables)
+
+
+def test_integrals_over_nodes_count_the_ends_by_half():
+    x, y = np.meshgrid(np.linspace(0, 2, 5), np.linspace(0, 3, 4), indexing="ij")
+    tables = {
+        "mass": {"field": "u"},
+        "steepness": {"function": f"{FUNCTIONS}:steepness"},
+        **{f"at {at}": {"velocity": ["u", "v"], "at": at / 10} for at in (0, 1, 10)},
+    }
+    problem = problem_of("uv", (5, 4), centred=False)
+    found = measured(problem, tables, np.stack([1 + x, y])[None], lengths=[2, 3])
+    assert list(found.values()) == pytest.approx([12, 6, 3, 3.6, 9])

@@ -11,6 +11,7 @@ from tests.physics.cases import FUNCTIONS, campaign_of, problem_of
 OWN = f'problem.solver = "{FUNCTIONS}:simulate"\nspace.rate = [0.5, 2]\n'
 BUILT_IN = 'problem.solver = "gray_scott"\n'
 GRID, MESH = problem_of("puv", (8, 8)), problem_of("puv", kind="steady")
+CURL = {"physics": {"divergence_free": ["u", "v"]}}
 DRAG = {"pressure": "p", "region": "wall", "area": "area"}
 
 
@@ -25,6 +26,7 @@ DRAG = {"pressure": "p", "region": "wall", "area": "area"}
         (BUILT_IN, "quantities.lift.field", "u", "give pressure or shear"),
         (BUILT_IN, "quantities.mine.function", "missing.py:f", "cannot be read"),
         (BUILT_IN, "quantities.loss.field", "u", "taken by a signal"),
+        (BUILT_IN, "quantities.rollout.field", "u", "taken by a signal"),
         (BUILT_IN, "sampler.signal", "drag", "neither a signal nor one of"),
         (OWN, "physics.equation", "built-in", "not an equation of this solver"),
         (OWN, "physics.equation", f"{FUNCTIONS}:heat", "the time between two frames"),
@@ -52,6 +54,9 @@ def test_a_bad_setting_is_refused_before_any_job(tmp_path, start, key, value, me
         (MESH, {"quantities": {"drag": DRAG | {"direction": [1, 0, 0]}}}, "it has 3 entries"),
         (MESH, {"physics": {"symmetry": "euclidean", "divergence_free": ["u", "v"]}}, "not among"),
         (problem_of("u"), {"physics": {"equation": "a.py:b"}}, "only steady equations"),
+        (problem_of("uv"), CURL | {"surrogate": {"model": "mlp"}}, "could not depend on the state"),
+        (problem_of("uv", levels=("a", "b")), CURL | {"fidelity": {"method": "delta"}}, '"flag"'),
+        (problem_of("u", (8,), centred=False), {"physics": {"differences": "staggered"}}, "cells"),
         (GRID, {"physics": {"differences": "spectral"}}, "not periodic"),
         (GRID, {"physics": {"divergence_free": ["u", "u"]}}, "named twice"),
         (GRID, {"physics": {"divergence_free": ["u", "v"], "lengths": [1, "rate"]}}, "proportions"),
@@ -61,3 +66,9 @@ def test_a_setting_that_does_not_fit_the_frames_is_refused(problem, tables, mess
     with pytest.raises(CampaignError) as refusal:
         check_physics(campaign_of(problem, **tables), problem)
     assert message in str(refusal.value)
+
+
+def test_an_archive_that_may_be_steady_needs_no_interval(tmp_path):
+    file = tmp_path / "campaign.toml"
+    file.write_text(f'data.replay = "runs.zarr"\nphysics.equation = "{FUNCTIONS}:poisson"\n')
+    assert read_campaign(file).physics.interval is None
