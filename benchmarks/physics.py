@@ -25,6 +25,7 @@ from ogas_hpc.training.learner import Learner
 LONG = True
 SEEDS, STEPS, BATCH, HELD_OUT = 3, 300, 8, 16
 WIDTH, CELLS, POINTS = 0.12, 24, 192
+TRAINING = {"batch": BATCH, "optimiser": "muon"}
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def trained(
     case: Case, simulations: int, seed: int, steps: int, physics: dict[str, Any]
 ) -> tuple[float, float]:
     """The held-out error, and the CPU seconds of training."""
-    tables = {"seed": seed, "budget": {"steps": steps}, "training": {"batch": BATCH}}
+    tables = {"seed": seed, "budget": {"steps": steps}, "training": TRAINING}
     campaign = Campaign.model_validate(case.tables | tables | {"physics": physics})
     problem, rng = replace(solvers.describe(campaign), **case.known), np.random.default_rng(seed)
     units = rng.random((HELD_OUT + simulations, problem.space.dimensions))
