@@ -43,8 +43,6 @@ class FidelitySettings(Settings):
     ten times the simulations of the next level."""
     finetune: Share = 0.25
     """`pretrain`: the last share of the steps, which see only the finest level."""
-    centred: bool = False
-    """Whether your grids' values lie at the centres of cells, and not at nodes."""
     levels: dict[str, LevelSettings] = Field(default_factory=dict)
 
     @model_validator(mode="after")

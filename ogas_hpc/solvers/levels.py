@@ -39,7 +39,7 @@ class Levels:
         solve = self._solver(level, assignment.attempt.purpose != TRAINING)
         if level + 1 >= len(self._problem.levels) or not shape or len(shape) == 1:
             return solve
-        centred = self._campaign.fidelity.centred
+        centred = self._problem.centred
         refine = partial(refined, shape=shape, periodic=self._problem.periodic, centred=centred)
         return lambda points: _mapped(refine, solve(points))
 
