@@ -89,6 +89,7 @@ def _campaigns(name: str, mix: tuple[int, int], method: str | None = None) -> li
         "buffer.slack": sum(mix),  # Every run is there for every step.
         "buffer.watermark": sum(mix),
         "sampler.method": "uniform",
+        "training.optimiser": "muon",
         "validation.directory": FOLDER / name / "held-out",
         "validation.every_steps": 10**6,
         "checkpoint.every_steps": 10**6,
