@@ -13,7 +13,7 @@ from ogas_hpc.domain import Batch
 from ogas_hpc.domain.messages import Pace, Progress, Save, Scored, TakeSnapshot
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.training.agreement import Vote
-from ogas_hpc.training.assessment import Assessor
+from ogas_hpc.training.assessment.assessor import Assessor
 from ogas_hpc.training.groups import GroupReader
 from ogas_hpc.training.learner import Learner
 from ogas_hpc.training.ranks import rank

@@ -12,7 +12,7 @@ from ogas_hpc.domain import Array, Trajectory
 from ogas_hpc.domain.uncertainty import LEVELS, Coverage, Curve, Uncertainty
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.cloud import spread_out
-from ogas_hpc.training.misses import Miss, some_steps
+from ogas_hpc.training.assessment.misses import Miss, some_steps
 from ogas_hpc.training.ranks import joined
 from ogas_hpc.uncertainty.calibration import Band
 

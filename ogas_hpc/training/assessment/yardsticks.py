@@ -10,7 +10,7 @@ from torch import Tensor
 from ogas_hpc.domain import Array, Trajectory
 from ogas_hpc.domain.uncertainty import LEVELS
 from ogas_hpc.surrogates import Surrogate
-from ogas_hpc.training.misses import Miss, rollouts, some_steps
+from ogas_hpc.training.assessment.misses import Miss, rollouts, some_steps
 from ogas_hpc.training.ranks import joined
 from ogas_hpc.uncertainty.yardstick import MIXES, Yardstick, rms
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from ogas_hpc.domain import Array, Trajectory
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.bands import Wish, deviation_of
-from ogas_hpc.training import held_out
+from ogas_hpc.training.assessment import held_out
 
 _SOME = 8
 

@@ -15,9 +15,9 @@ from ogas_hpc.samplers import constraint
 from ogas_hpc.samplers.designs import draw_uniform, stream
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.bands import traits_of
-from ogas_hpc.training import held_out, misses
+from ogas_hpc.training.assessment import held_out, misses
+from ogas_hpc.training.assessment.yardsticks import Runs, narrowest_mix, usual_sizes
 from ogas_hpc.training.ranks import joined, rank, ranks
-from ogas_hpc.training.yardsticks import Runs, narrowest_mix, usual_sizes
 from ogas_hpc.uncertainty.calibration import FIELD, POINTWISE, ROLLOUT, Calibration
 from ogas_hpc.uncertainty.support import reach
 from ogas_hpc.uncertainty.yardstick import CONSTANT

@@ -13,10 +13,10 @@ from ogas_hpc.domain.messages import Evaluated, Pace
 from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.surrogates import Surrogate
-from ogas_hpc.training.calibration import calibrate
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.calibration import calibrate
+from ogas_hpc.training.assessment.evaluation import evaluate
+from ogas_hpc.training.assessment.reliability import reliability
 from ogas_hpc.training.ranks import rank, ranks
-from ogas_hpc.training.reliability import reliability
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from ogas_hpc.domain import Array, Evaluation, Trajectory
 from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.normalisation import QUIET
-from ogas_hpc.training.held_out import Transitions, rollout_of, together, transitions_of
-from ogas_hpc.training.integrals import Comparison
+from ogas_hpc.training.assessment.held_out import Transitions, rollout_of, together, transitions_of
+from ogas_hpc.training.assessment.integrals import Comparison
 from ogas_hpc.training.ranks import joined
 
 BLOWN_UP = 1e12
