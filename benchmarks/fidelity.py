@@ -18,7 +18,7 @@ from ogas_hpc.config.references import import_reference
 from ogas_hpc.domain import Space, Trajectory
 from ogas_hpc.domain.levels import placed
 from ogas_hpc.store.held_out import HeldOut
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 
 LONG = True
 ROOT = Path(__file__).parents[1]

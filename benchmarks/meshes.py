@@ -151,7 +151,7 @@ def _serve(solver: Connection, rank: socket.socket, folder: str) -> None:
 def _learn(results: Connection, service: socket.socket, folder: str) -> None:
     import torch  # Here, since the other processes have none.
 
-    from ogas_hpc.training.evaluation import evaluate
+    from ogas_hpc.training.assessment.evaluation import evaluate
     from ogas_hpc.training.learner import Learner
 
     torch.set_num_threads(1)

@@ -19,7 +19,7 @@ from benchmarks.rows import Row
 from ogas_hpc import pdes, solvers
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Array, Batch, Drawn, Geometry, MeshKind, Problem, Trajectory
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from ogas_hpc.training.learner import Learner
 
 LONG = True

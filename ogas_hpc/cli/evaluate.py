@@ -51,8 +51,8 @@ def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
 
     surrogate = open_surrogate(directory.path)
 
-    from ogas_hpc.training.evaluation import evaluate
-    from ogas_hpc.training.reliability import reliability
+    from ogas_hpc.training.assessment.evaluation import evaluate
+    from ogas_hpc.training.assessment.reliability import reliability
 
     run = next(held_out.trajectories(count))
     _check_fit(surrogate.problem, folder, run.frames.shape[1 : 2 if run.meshes else None])

@@ -60,7 +60,7 @@ def _load(facts: Facts) -> "Surrogate":
 
 
 def _case(facts: Facts, surrogate: "Surrogate", title: str, row: Array) -> Chart:
-    from ogas_hpc.training.held_out import transitions_of
+    from ogas_hpc.training.assessment.held_out import transitions_of
 
     number, frame = int(row[0]), int(row[1])
     run, stride = _excerpt(facts, number, frame)

@@ -4,7 +4,7 @@ import torch
 
 from ogas_hpc.domain import CampaignError, Geometry, Trajectory
 from ogas_hpc.physics import Laws, Quantities, quantities
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.physics import cases
 from tests.physics.cases import FUNCTIONS, POINT, batch_of, learner_of, problem_of, scrambled
 

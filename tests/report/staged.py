@@ -18,7 +18,7 @@ from ogas_hpc.store.history import History
 from ogas_hpc.store.simulations import SimulationLog
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.architecture import Architecture
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 
 
 def staged(path, kind="transient", **tables):

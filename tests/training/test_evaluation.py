@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from ogas_hpc.domain import Trajectory
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training.cases import learner_of, trained, trajectories, waves
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import ogas_hpc
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training.cases import (
     changed,
     learner_of,

@@ -7,8 +7,8 @@ import torch
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.checkpoints import Checkpoint
+from ogas_hpc.training.assessment.evaluation import evaluate
 from ogas_hpc.training.directions import orthogonalised
-from ogas_hpc.training.evaluation import evaluate
 from ogas_hpc.training.learner import pick_device
 from ogas_hpc.training.schedule import learning_rate
 from tests.training import own_models

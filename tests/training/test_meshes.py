@@ -5,7 +5,7 @@ from msgspec import structs
 import ogas_hpc
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.surrogates import meshes as chunking
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training.cases import SPACE, learner_of, saved, trained, trajectories, waves
 from tests.training.meshes import arguments, learner, run
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training.cases import learner_of, rows, trajectories, waves, weights
 
 OWN = f"{Path(__file__).with_name('own_models.py')}:spectral"

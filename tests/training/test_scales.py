@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training.cases import changed, learner_of, problem_of, trained, trajectories, waves
 
 

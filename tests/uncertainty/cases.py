@@ -3,7 +3,7 @@
 import numpy as np
 
 from ogas_hpc.config.calibration import CalibrationSettings
-from ogas_hpc.training.calibration import calibrate
+from ogas_hpc.training.assessment.calibration import calibrate
 from tests.training.cases import changed, learner_of, problem_of, trained, trajectories, waves
 
 POINT = {"rate": 0.3}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import ogas_hpc
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.held_out import HeldOut
-from ogas_hpc.training.reliability import reliability
+from ogas_hpc.training.assessment.reliability import reliability
 from ogas_hpc.uncertainty import BandWarning
 from tests.training import meshes
 from tests.training.cases import saved, trained

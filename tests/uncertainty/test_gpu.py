@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import ogas_hpc
-from ogas_hpc.training.reliability import reliability
+from ogas_hpc.training.assessment.reliability import reliability
 from tests.training import meshes
 from tests.training.cases import saved
 from tests.uncertainty.cases import POINT, SIZES, calibrated, learner, runs

@@ -1,0 +1,1 @@
+"""Measuring and calibrating a surrogate on held-out runs. Nothing here trains it."""
