@@ -21,7 +21,7 @@ def _usual_peak(campaign: Campaign) -> float:
     surrogate = campaign.surrogate
     if is_reference(surrogate.model):
         return 1e-3
-    if surrogate.size == "laptop":
-        return 1e-2
     adam = campaign.training.optimiser == "adam"
+    if surrogate.size == "laptop":
+        return 5e-3 if adam else 1e-2
     return PAPER_RATES.get(surrogate.model, PAPER_RATES["unet"]) if adam else 1e-3
