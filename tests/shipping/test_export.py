@@ -14,6 +14,7 @@ from ogas_hpc.domain.levels import conditions_of
 from ogas_hpc.shipping import parameters
 from ogas_hpc.shipping.export import export
 from ogas_hpc.surrogates import meshes as chunking
+from tests.fidelity import test_learning as levels
 from tests.physics import cases as lawful
 from tests.training import meshes
 from tests.training.cases import learner_of, problem_of, trained, waves
@@ -123,6 +124,15 @@ def test_a_velocity_found_by_autograd_is_exported(tmp_path):
     export(surrogate, file := tmp_path / "s.pt2")
     results = run(file, {"parameters": [[0.3]], "positions": mesh.positions.T})
     assert_same(results, surrogate.predict([{"rate": 0.3}], positions=mesh.positions.T))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["delta", "cokriging"])
+def test_a_surrogate_of_several_levels_is_exported_at_the_finest(method, tmp_path):
+    surrogate = levels.taught(method, 2, levels.scalar, (20, 6)).surrogate
+    export(surrogate, file := tmp_path / "s.pt2")
+    results = run(file, {"parameters": [[0.2, 0.7], [0.5, 0.1]]})
+    assert_same(results, surrogate.predict([{"a": 0.2, "b": 0.7}, {"a": 0.5, "b": 0.1}]))
 
 
 def test_a_model_that_cannot_be_traced_is_refused_and_leaves_no_file(tmp_path):
