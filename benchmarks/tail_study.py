@@ -17,7 +17,7 @@ from ogas_hpc.compare import Run, Study
 from ogas_hpc.store.directory import GENERATED, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.surrogates import load
-from ogas_hpc.training.evaluation import evaluate
+from ogas_hpc.training.assessment.evaluation import evaluate
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "runs" / "tail"
