@@ -83,6 +83,8 @@ def _cause_and_fix(error: ErrorDetails, location: list[str]) -> tuple[str, str]:
     for bound, words in _BOUNDS.items():
         if bound in context:
             return f"{given} is out of range", f"make it {words} {context[bound]:g}"
+    if location[:1] == ["quantities"] and len(location) == 2:
+        return f"{given} is not a quantity", "put it under a name, as in [quantities.drag]"
     if expected := _EXPECTED.get(kind.partition("_")[0]):
         return f"{given} is not {expected}", f"write {expected}"
     cause, _, fix = error["msg"].removeprefix("Value error, ").partition(": ")
@@ -98,6 +100,10 @@ def _place_for(location: list[str]) -> str:
     keys = [key.rpartition(".") for key in all_keys()]
     siblings = [leaf for table, _, leaf in keys if table == ".".join(tables)]
     homes = [table for table, _, leaf in keys if leaf == name and "*" not in table]
+    if tables == ["fidelity", "levels", "*"]:
+        return f"{suggest(name, siblings)}; the solver's own go in point = {{ {name} = ... }}"
+    if location == ["problem", "mesh"]:
+        return "leave it out: a Python solver's frames say so by their positions"
     if homes and "*" not in tables:
         places = (f"under [{table}]" if table else "above the first table" for table in homes)
         return f"move it {' or '.join(places)}"

@@ -51,7 +51,7 @@ class FidelitySettings(Settings):
             return self
         if not 2 <= len(self.levels) <= MOST_LEVELS:
             fix = f"list 2 to {MOST_LEVELS}, from the cheapest to the finest"
-            raise refusal(f"there are {len(self.levels)} levels", fix)
+            raise refusal(f"the number of levels is {len(self.levels)}", fix)
         for name in self.levels:
             if not re.fullmatch(r"[\w-]{1,32}", name, re.ASCII):
                 raise refusal(f"{name!r:.60} cannot name a level", "use letters, digits, _ and -")

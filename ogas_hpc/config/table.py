@@ -84,8 +84,8 @@ def find_header(text: str, names: list[str]) -> tuple[str, int, list[str]]:
         except csv.Error:
             continue  # With the wrong separator, a long line is one cell that is too large.
     if not candidates or not named(best := max(candidates, key=named)):
-        fix = f"put a header above the points, with the columns {', '.join(names):.200}"
-        raise CampaignError("no row names the parameters", fix)
+        fix = f"put a header above the rows, with: {', '.join(names):.200}"
+        raise CampaignError("no row names the columns that are needed", fix)
     return best
 
 

@@ -1,6 +1,5 @@
 """Making an archive of runs on meshes, from a table that lists their files and parameters."""
 
-import glob
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,6 +26,7 @@ from ogas_hpc.solvers.errors import SimulationError
 from ogas_hpc.solvers.frames import tidied
 from ogas_hpc.solvers.mesh_parts import on_mesh
 from ogas_hpc.solvers.meshes import MeshFrame, require_alike
+from ogas_hpc.solvers.outputs import numbered
 from ogas_hpc.solvers.readers import Reader
 from ogas_hpc.store.archive import ArchiveWriter, Row
 from ogas_hpc.store.importing import space_of, write_archive
@@ -46,6 +46,9 @@ def import_meshes(
     tell: Callable[[str], None],
 ) -> Problem:
     """A row's `file` is one frame, or has a `*` for the numbers of several."""
+    axes = settings.coordinates
+    if set(axes) <= set("xyz") and axes != sorted(axes):  # `ogas predict` could not know.
+        raise CampaignError("the axes are out of order", "give x, y, z", key="--coordinate")
     runs, spare = (
         [r for each in some for r in _runs(each, parameters)] for some in (tables, held_out)
     )
@@ -109,15 +112,21 @@ def _runs(table: Path, parameters: Sequence[str]) -> list[_Run]:
         else Choice(tuple(dict.fromkeys(texts[name])))
         for name in parameters or [name for name in texts if any(texts[name])]
     }
-    points = read_points(table, Space(kinds), _KEY) if kinds else [{} for _ in patterns]
+    try:
+        points = read_points(table, Space(kinds), _KEY) if kinds else [{} for _ in patterns]
+    except CampaignError as error:
+        error.fix += "" if parameters else "; if it is no parameter, name those with --parameter"
+        raise
     return [(_files(table, each), point) for each, point in zip(patterns, points, strict=True)]
 
 
 def _files(table: Path, pattern: str) -> list[Path]:
-    """In the order of the numbers in their names."""
-    escaped = "*".join(map(glob.escape, pattern.split("*")))
-    if not (names := glob.glob(escaped, root_dir=table.parent)):  # noqa: PTH207
-        fix = "give paths from the table's folder"
+    """In the order of their numbers."""
+    if not (found := sorted(numbered(pattern, table.parent))):
+        fix = "give paths from the table's folder, with / between folders and * for a number"
         raise CampaignError(f'no file matches "{pattern}"', fix, file=table)
-    names.sort(key=lambda name: [float(each) for each in re.findall(r"\d+(?:\.\d+)?", name)])
-    return [(table.parent / name).resolve() for name in names]
+    gaps = np.diff([number for number, _ in found])
+    if len(gaps) and (uneven := np.flatnonzero(abs(gaps - gaps[0]) > 0.1 * gaps[0])).size:
+        cause = f'the frames of "{pattern}" are unevenly numbered at {found[uneven[0] + 1][1].name}'
+        raise CampaignError(cause, "a step must always last as long: remove some", file=table)
+    return [file.resolve() for _, file in found]

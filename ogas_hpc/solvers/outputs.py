@@ -19,6 +19,15 @@ _SOONEST, _LATEST = 0.02, 1.0
 _Stamp: TypeAlias = tuple[int, int]
 
 
+def numbered(pattern: str, folder: Path) -> Iterator[tuple[float, Path]]:
+    """The files that have a number where the pattern has `*` or `{time}`, with that number."""
+    pieces = NUMBERED.split(pattern)
+    expression = re.compile(_NUMBER.join(map(re.escape, pieces)))
+    for name in glob.iglob("*".join(map(glob.escape, pieces)), root_dir=folder):  # noqa: PTH207
+        if match := expression.fullmatch(name):
+            yield float(match.groups()[0] if match.groups() else 0), folder / name
+
+
 class Outputs:
     """Make it before the commands start: what the case held then is no frame."""
 
@@ -27,7 +36,9 @@ class Outputs:
         self._folder, self._steady = folder.resolve(), steady
         self._reader = Reader(settings, self._folder)
         self._inputs = {
-            path: _stamp(path) for each in self._patterns for _, path in self._all(each)
+            path: _stamp(path)
+            for each in self._patterns
+            for _, path in numbered(each, self._folder)
         }
         self._read: dict[Path, _Stamp | None] = {}
         self._numbers: list[float] = []
@@ -65,7 +76,7 @@ class Outputs:
     def _begun(self) -> list[tuple[float, list[Path]]]:
         found: dict[float, list[Path]] = {}
         for pattern in self._patterns:
-            for number, path in self._all(pattern):
+            for number, path in numbered(pattern, self._folder):
                 if path not in self._read:
                     found.setdefault(number, []).append(path)
         return sorted(
@@ -73,13 +84,6 @@ class Outputs:
             for number, files in found.items()
             if any(self._inputs.get(file) != _stamp(file) for file in files)
         )
-
-    def _all(self, pattern: str) -> Iterator[tuple[float, Path]]:
-        pieces = NUMBERED.split(pattern)
-        expression = re.compile(_NUMBER.join(map(re.escape, pieces)))
-        for name in glob.iglob("*".join(map(glob.escape, pieces)), root_dir=self._folder):  # noqa: PTH207
-            if match := expression.fullmatch(name):
-                yield float(match.groups()[0] if match.groups() else 0), self._folder / name
 
     def _take(self, number: float, files: list[Path]) -> Iterator[Frame]:
         name = self._name(files[0])

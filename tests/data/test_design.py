@@ -48,8 +48,8 @@ def test_a_file_as_people_save_it_gives_the_typed_values_exactly(read, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "no row names the parameters"),
-        ("0.003,9,weno\n", "no row names the parameters"),
+        ("", "no row names the columns"),
+        ("0.003,9,weno\n", "no row names the columns"),
         (CLEAN.splitlines()[0], "no points"),
         (CLEAN.replace("viscosity", "viscosty"), 'no column "viscosity"'),
         (CLEAN.replace("scheme", "scheme,Blades"), '2 columns "blades"'),

@@ -36,15 +36,21 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_runs_and_their_points(tmp_p
 
 @pytest.mark.slow
 def test_a_runs_files_are_taken_in_the_order_of_their_numbers(tmp_path):
-    archive = imported(tmp_path, "file\na_*.vtu\n", a_9=1, a_10=2, a_11=3)
+    files = {"a_0": 1, "a_5e-05": 2, "a_0.0001": 3, "a_final": 4}
+    archive = imported(tmp_path, "file\na_*.vtu\n", **files)
     assert [frame.values[0, 0] for (frame,) in replayed(archive, 0)] == [1, 2, 3]
+
+
+def test_a_missing_frame_is_refused(tmp_path):
+    with pytest.raises(CampaignError, match="unevenly numbered at a_4"):
+        imported(tmp_path, "file\na_*.vtu\n", a_1=1, a_2=2, a_4=3)
 
 
 @pytest.mark.parametrize(
     ("table", "words"),
     [
         ("file\nb.vtu\n", 'no file matches "b.vtu"'),
-        ("name\na.vtu\n", "columns file"),
+        ("name\na.vtu\n", "with: file"),
         ("file;speed\na.vtu;1,234\n", "1,234"),
     ],
 )
