@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ogas_hpc.config import Campaign, relocate
-from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.directory import CampaignDirectory
 
@@ -27,11 +26,6 @@ def open_surrogate(path: Path, steps: int | None = None) -> "Surrogate":
     if steps and campaign.problem.kind == "steady":
         raise CampaignError("a steady problem has no time to roll out", "leave out --steps")
 
-    from ogas_hpc.physics import Laws, Quantities  # Last, since torch takes seconds to import.
-    from ogas_hpc.surrogates import load
+    from ogas_hpc.surrogates import load  # Last, since torch takes seconds to import.
 
-    model = campaign.surrogate.model
-    surrogate = load(path, model=model if is_reference(model) else None)
-    laws = Laws.model_validate(Laws.declared(campaign))
-    surrogate.quantities = Quantities(surrogate.problem, laws)
-    return surrogate
+    return load(path)

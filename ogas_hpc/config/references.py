@@ -25,7 +25,11 @@ def import_reference(reference: str) -> Any:
         assert spec and spec.loader
         module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
         sys.path.insert(0, str(file.parent))  # As if it were run as a script.
-        spec.loader.exec_module(module)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[module_name]
+            raise
     return getattr(module, name)
 
 

@@ -44,6 +44,10 @@ class Frame:
                 object.__setattr__(self, name, {})
             elif not isinstance(getattr(self, name), Mapping):
                 raise ValueError(f'{name} need names; give a dict, as in {name}={{"wall": ...}}')
+        if np.size(self.time) != 1:
+            raise ValueError(
+                "a frame's second argument is its time; write positions=... for a mesh"
+            )
         parts = self.values if isinstance(self.values, (list, tuple)) else [self.values]
         for part in (*parts, self.positions, self.weights, *self.features.values()):
             if hasattr(part, "filled") and np.ma.is_masked(part):

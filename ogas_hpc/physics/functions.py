@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ogas_hpc.config.references import import_reference
+from ogas_hpc.config.references import import_reference, split_reference
 from ogas_hpc.domain import Array, CampaignError, Point
 
 
@@ -59,4 +59,7 @@ class UsersFunction:
         try:
             return call()
         except Exception as error:
+            if not split_reference(self._reference)[0].is_file():
+                fix = "put its file back, or copy it along, to the same place beside the campaign"
+                raise self.refusal("is not there", fix) from error
             raise self.refusal(f"failed: {type(error).__name__}: {error}", fix) from error

@@ -18,6 +18,7 @@ from ogas_hpc.physics.samples import Points, grid_arguments, sent
 
 _CHUNK = 2**20
 """Values of one field that are worked on at once."""
+_STRETCHED = 0.05
 
 
 class Mesh(Protocol):
@@ -94,6 +95,25 @@ class Quantities:
                 if math.isnan(mesh.features[..., kind.features.index(feature), :].sum()):
                     cause = f'{name} needs the feature "{feature.removesuffix("_0")}"'
                     raise CampaignError(cause, "give it among features, as the solver does")
+        self.check_normals(mesh)
+
+    def check_normals(self, mesh: Mesh) -> None:
+        """Normals of another length would scale a force or a flux, and nothing would show it."""
+        kind = self._problem.mesh
+        assert kind
+        features, regions = torch.as_tensor(mesh.features), torch.as_tensor(mesh.regions)
+        for name, quantity in self.settings.items():
+            if not (quantity.pressure or quantity.velocity):
+                continue
+            rows = [kind.features.index(f"{quantity.normal}_{at}") for at in range(kind.dimensions)]
+            lengths = features[..., rows, :].norm(dim=-2)
+            if quantity.region:
+                lengths = lengths[regions[..., kind.regions.index(quantity.region), :] > 0]
+            # The median, since normals that were averaged at corners are shorter.
+            if abs((length := float(lengths[lengths > 0].median())) - 1) > _STRETCHED:
+                cause = f'the feature "{quantity.normal}" has vectors of length {length:.3g}'
+                fix = "give unit normals, and the surface that each point stands for as `area`"
+                raise CampaignError(cause, fix, key=f"quantities.{name}.normal")
 
     def _domains(
         self, batches: Tensor, points: Points, geometry: Mesh | None, nodes: Any, like: Tensor

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import structs
 
-from ogas_hpc.config import relocate
-from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import Array, CampaignError, Geometry, Trajectory
 from ogas_hpc.report import charts, pictures
 from ogas_hpc.report.facts import Facts
@@ -54,9 +52,7 @@ def cases(facts: Facts) -> Section:
 def _load(facts: Facts) -> "Surrogate":
     from ogas_hpc.surrogates import load  # Only now, since torch takes seconds to import.
 
-    directory = facts.directory
-    model = relocate(facts.campaign, directory.origin, directory.path).surrogate.model
-    return load(directory.path, model=model if is_reference(model) else None)
+    return load(facts.directory.path)
 
 
 def _case(facts: Facts, surrogate: "Surrogate", title: str, row: Array) -> Chart:

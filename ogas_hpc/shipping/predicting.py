@@ -75,7 +75,11 @@ class Predictor:
 
 def solvers_start(campaign: Campaign, surrogate: Surrogate) -> Callable[[int, Point], Case]:
     """Start as the held-out simulations did: from the solver's first frame at the point."""
-    solve = load_solver(campaign, held_out=True)
+    try:
+        solve = load_solver(campaign, held_out=True)
+    except FileNotFoundError as error:
+        cause = f"the first frame comes from the solver, and {error.filename} is not there"
+        raise CampaignError(cause, "give a state with --input") from error
 
     def case(_row: int, point: Point) -> Case:
         with closing(solve([point])) as steps:

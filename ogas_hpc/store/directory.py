@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
+from pydantic import ValidationError
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Credentials, Endpoint, SimulationRecord, Status
@@ -91,7 +92,13 @@ class CampaignDirectory:
 
     @cached_property
     def campaign(self) -> Campaign:
-        return Campaign.model_validate_json(bytes(self._manifest.settings))
+        try:
+            return Campaign.model_validate_json(bytes(self._manifest.settings))
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            cause = "this version of ogas-hpc does not understand that stored setting"
+            fix = "upgrade to the version that made the campaign"
+            raise CampaignError(cause, fix, file=self.path, key=key) from None
 
     @property
     def checkpoints(self) -> Checkpoints:

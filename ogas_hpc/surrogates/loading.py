@@ -1,13 +1,18 @@
 """Opening a saved surrogate."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import torch
 
+from ogas_hpc.config import relocate
+from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Problem, State
+from ogas_hpc.physics import Laws
 from ogas_hpc.store.checkpoints import Checkpoint, Checkpoints
+from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.layout import METADATA
 from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.surrogate import Surrogate
@@ -25,6 +30,7 @@ def load(
     """
     state = _read(Path(directory).expanduser())
     architecture = msgspec.json.decode(state["architecture"], type=Architecture)
+    architecture = _moved(architecture, Path(directory).expanduser())
     if model:
         architecture = msgspec.structs.replace(architecture, model=str(Path(model).absolute()))
     problem = msgspec.json.decode(state["problem"], type=Problem)
@@ -32,6 +38,16 @@ def load(
         surrogate = Surrogate(problem, architecture, torch.device(device))
     surrogate.restore(state)
     return surrogate
+
+
+def _moved(architecture: Architecture, path: Path) -> Architecture:
+    """Users' files are found where they are now, if they moved along with the campaign."""
+    with suppress(CampaignError, ValueError):  # A checkpoint opens without its campaign.
+        directory = CampaignDirectory(path)
+        campaign = relocate(directory.campaign, directory.origin, directory.path)
+        model = campaign.surrogate.model if is_reference(architecture.model) else architecture.model
+        return msgspec.structs.replace(architecture, model=model, laws=Laws.declared(campaign))
+    return architecture
 
 
 def _read(directory: Path) -> State:

@@ -37,6 +37,8 @@ def fit_laws(surrogate: Surrogate, batches: Sequence[Batch]) -> None:
     if surrogate.quantities and batches:  # A user's function fails now, and not hours later.
         first = batches[0]
         mesh = first.drawn.geometry if first.drawn else None
+        if mesh:
+            surrogate.quantities.check_normals(mesh)
         surrogate.quantities.measure(torch.tensor(first.windows[:, 0]), first.units, mesh)
 
 

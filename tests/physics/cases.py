@@ -70,6 +70,7 @@ def scatter(dimensions=2, points=64):
     rng = np.random.default_rng(0)
     positions = 3 + rng.random((dimensions, points)) * np.arange(1, dimensions + 1)[:, None]
     features = rng.random((dimensions + 1, points)) * np.arange(1, dimensions + 2)[:, None]
+    features[:-1] /= np.linalg.norm(features[:-1], axis=0)
     weights = (0.1 + rng.random(points)).astype(np.float32)
     wall = np.arange(points)[None] % 3 == 0
     return Geometry(positions.astype(np.float32), features.astype(np.float32), wall, weights)

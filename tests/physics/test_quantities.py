@@ -136,6 +136,7 @@ def test_a_mesh_is_scored_and_evaluated_by_its_drag(with_drag):
     [
         ({"regions": {}}, 'region "wall", which is empty'),
         ({"features": {"area": np.ones(64)}}, 'needs the feature "normal"'),
+        ({"features": {"area": np.ones(64), "normal": np.ones((64, 2))}}, "length 1.41"),
         ({"weights": None}, "give weights"),
         ({"at": [[3.0, 3.0]]}, "leave out `at`"),
     ],
