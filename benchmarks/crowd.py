@@ -96,6 +96,8 @@ if __name__ == "__main__":
     lift_limits()
     directory = CampaignDirectory(sys.argv[1])
     while not (endpoint := directory.endpoint()):
+        if directory.status().ended:
+            sys.exit()
         time.sleep(0.1)
     cluster = directory.campaign.cluster
     crowd = Crowd(directory.credentials(endpoint.incarnation), cluster.heartbeat)

@@ -3,7 +3,6 @@
 import ast
 import re
 import shlex
-import sys
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -85,5 +84,5 @@ def test_the_readme_leads_from_init_to_a_band_a_report_and_an_export(tmp_path, m
         point = {"viscosity": 0.02, "amplitude": 0.5, "shift": 0}
         state = f"import solver; state = next(solver.simulate({point}))"
         check = "assert prediction.guaranteed and (prediction.lower < prediction.upper).all()"
-        run.command(sys.executable, "-c", f"{state}\n{blocks(section, 'python')[-1]}\n{check}")
+        run.command("python", "-c", f"{state}\n{blocks(section, 'python')[-1]}\n{check}")
     assert (run.path / "report.html").is_file() and (run.path / "surrogate.pt2").is_file()
