@@ -8,9 +8,11 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 import torch
 
 from ogas_hpc.compare import Run, Study
@@ -54,6 +56,8 @@ WHERE_TUNED = {
         "surrogate.increment=0.3",
     ],
 }
+GENERATORS = ("paper", "paper biased", "paper uncertainty")
+SLOW_SAMPLERS = (*GENERATORS, "paper sbal", "paper top-k", "default sbal", "default top-k")
 Key = tuple[str, str, int]
 
 
@@ -98,7 +102,10 @@ def _run(records: Records, key: Key, earlier: dict[Key, Future[None]]) -> None:
     # A problem's first campaign simulates the held-out set.
     wait([future for other, future in earlier.items() if other[0] == problem][:1])
     variants = {variant: settings(problem, variant)}
-    [finished] = Study(ROOT / "jobs" / f"{problem}.toml", variants, [seed], FOLDER / problem).run()
+    study = Study(ROOT / "jobs" / f"{problem}.toml", variants, [seed], FOLDER / problem)
+    folder = FOLDER / problem / f"{variant.replace(' ', '-')}-seed{seed}"
+    with sampler_keeping_up(folder) if variant in SLOW_SAMPLERS else nullcontext():
+        [finished] = study.run()
     if variant == "paper":
         generated = HeldOut(CampaignDirectory(finished.directory).held_out(GENERATED))
         if (uniform := (problem, "paper uniform", seed)) in earlier:
@@ -110,9 +117,42 @@ def _run(records: Records, key: Key, earlier: dict[Key, Future[None]]) -> None:
     records.add(problem, finished)
 
 
+@contextmanager
+def sampler_keeping_up(folder: Path) -> Iterator[None]:
+    """Suspend a campaign's training while its sampler works, as if that had the fastest hardware.
+
+    The paper's generator needs five times the CPU of these small surrogates. Left to fall behind,
+    it would hardly steer, and be too easy to beat.
+    """
+    ended = threading.Event()
+
+    def find(word: str) -> psutil.Process | None:
+        processes = psutil.process_iter(["cmdline"])
+        own = (p for p in processes if {word, str(folder)} <= {*(p.info["cmdline"] or ())})
+        return next((p for p in own if "supervisor.py" not in str(p.info["cmdline"])), None)
+
+    def hold() -> None:
+        while not ended.wait(0.5):
+            rank, sampler = find("ogas_hpc.roles.rank"), find("sampler")
+            with suppress(psutil.Error):
+                try:
+                    while rank and sampler and not ended.wait(0.02):
+                        (rank.suspend if sampler.status() == "running" else rank.resume)()
+                finally:
+                    if rank:
+                        rank.resume()
+
+    holder = threading.Thread(target=hold)
+    holder.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        holder.join()
+
+
 def settings(problem: str, variant: str) -> list[str]:
     line, half, gpu = problem.endswith("1d"), variant == "default half", torch.cuda.is_available()
-    generator = variant in ("paper", "paper biased", "paper uncertainty")
     shared = {
         "problem.grid": 128 if line else 32,
         "problem.batch": 4,
@@ -128,7 +168,7 @@ def settings(problem: str, variant: str) -> list[str]:
         "cluster.solvers.workers": 1,
         "cluster.transport": "socket",
         "cluster.trainer.gpus": int(gpu),
-        "cluster.sampler.gpus": int(gpu and generator),
+        "cluster.sampler.gpus": int(gpu and variant in GENERATORS),
     }
     if variant.startswith("paper"):  # Its best rates. On ks2d, 1e-2 diverged in one run of three.
         shared["training.learning_rate"] = 1e-2 if line else 7e-3
