@@ -146,7 +146,7 @@ class Surrogate:
                 yield rows, time, members
 
     def rows_at_once(self, grid: Sequence[int]) -> int:
-        return max(1, (2**15 if self.device.type == "cpu" else 2**21) // math.prod(grid))
+        return max(1, (2**16 if self.device.type == "cpu" else 2**21) // math.prod(grid))
 
     def clouds(self, meshes: Sequence[Geometry]) -> list[Cloud]:
         return [Cloud.of(mesh, self.device) for mesh in meshes]
