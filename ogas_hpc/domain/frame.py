@@ -44,7 +44,7 @@ class Frame:
                 object.__setattr__(self, name, {})
             elif not isinstance(getattr(self, name), Mapping):
                 raise ValueError(f'{name} need names; give a dict, as in {name}={{"wall": ...}}')
-        if np.size(self.time) != 1:
+        if self.time is not None and np.size(self.time) != 1:
             raise ValueError(
                 "a frame's second argument is its time; write positions=... for a mesh"
             )
