@@ -58,7 +58,7 @@ def compare(name: str, grid: int, device: str = "cpu", batch: int = 1) -> list[R
     label = f"solvers {name} {grid}x{grid}" + f" {device} batch {batch}" * (device != "cpu")
     accuracy = max(their_error, NEGLIGIBLE) / max(our_error, NEGLIGIBLE)
     return [
-        Row(label, 1e3 * ours, 1e3 * theirs, theirs / ours, 2, "ms per frame"),
+        Row(label, 1e3 * ours, 1e3 * theirs, theirs / ours, 3, "ms per frame"),
         Row(f"{label} error", our_error, their_error, accuracy, 1, "relative L2"),
     ]
 
