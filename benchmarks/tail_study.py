@@ -35,6 +35,7 @@ EVERYWHERE = {
     "default": [],
     "default uniform": [UNIFORM],
     "default half": [],
+    "default half simulations": [],
 }
 # Samplers that need two members are compared with others that have two.
 WHERE_TUNED = {
@@ -152,12 +153,12 @@ def sampler_keeping_up(folder: Path) -> Iterator[None]:
 
 
 def settings(problem: str, variant: str) -> list[str]:
-    line, half, gpu = problem.endswith("1d"), variant == "default half", torch.cuda.is_available()
+    line, half, gpu = problem.endswith("1d"), "half" in variant, torch.cuda.is_available()
     shared = {
         "problem.grid": 128 if line else 32,
         "problem.batch": 4,
         "budget.simulations": (300 if line else 160) // (2 if half else 1),
-        "budget.steps": STEPS * 2 // 5 if half else STEPS,
+        "budget.steps": STEPS * 2 // 5 if variant == "default half" else STEPS,
         "training.batch": 16 if line else 8,
         "training.unroll": 2,
         "validation.simulations": 200 if line else 80,
