@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
-from ogas_hpc.cli.trained import campaign_at, open_surrogate
+from ogas_hpc.cli.trained import open_surrogate
 from ogas_hpc.cli.uncertainty import print_uncertainty
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space, State
@@ -41,7 +41,7 @@ def command(
 
 
 def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
-    directory.campaign = campaign_at(directory.path)
+    directory.campaign = directory.relocated()
     folder, count = _find_set(directory, on)
     held_out = HeldOut(folder)
     done, failed = ({n for n in ids if count is None or n < count} for ids in held_out.ended())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ogas_hpc.cli.common import print_columns, shown
-from ogas_hpc.config import Campaign, read_campaign, relocate, revise
+from ogas_hpc.config import Campaign, read_campaign, revise
 from ogas_hpc.coordinator.admission import admit
 from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.coordinator.overview import cancel, overview
@@ -47,7 +47,7 @@ def start(
 
 def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirectory | None:
     directory = CampaignDirectory(path)
-    stored = campaign = relocate(directory.campaign, directory.origin, directory.path)
+    stored = campaign = directory.relocated()
     status, jobs = overview(directory)
     if trainer := next((job for job in jobs if job.role == "trainer" and job.alive), None):
         cause = f"its trainer job {trainer.id} is still {trainer.state}"

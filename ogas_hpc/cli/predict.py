@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from ogas_hpc.cli.common import Directory, print_columns, shown
-from ogas_hpc.cli.trained import Steps, campaign_at, open_surrogate
+from ogas_hpc.cli.trained import Steps, open_surrogate
 from ogas_hpc.config.design import read_points, typed_point
 from ogas_hpc.domain import CampaignError, Point, Problem, Space
 from ogas_hpc.shipping.cases import Case, cases_in
 from ogas_hpc.shipping.outputs import Piece, one_by_one, table, writer_of
+from ogas_hpc.store.directory import CampaignDirectory
 
 _PRINTED = 20
 
@@ -49,7 +50,7 @@ def command(
     from ogas_hpc.shipping.predicting import Predictor, solvers_start
     from ogas_hpc.surrogates.bands import Wish
 
-    problem, campaign = surrogate.problem, campaign_at(path)
+    problem, campaign = surrogate.problem, CampaignDirectory(path).relocated()
     _refuse_misfits(problem, surrogate.quantities.names, output, start, band)
     from_solver = problem.kind == "transient" and not start
     if from_solver and campaign.replay_only:

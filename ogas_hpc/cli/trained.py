@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ogas_hpc.config import Campaign, relocate
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.directory import CampaignDirectory
 
@@ -15,14 +14,8 @@ if TYPE_CHECKING:
 Steps = Annotated[int | None, typer.Option(min=1, help="Roll out this many frames.")]
 
 
-def campaign_at(path: Path) -> Campaign:
-    directory = CampaignDirectory(path)
-    return relocate(directory.campaign, directory.origin, directory.path)
-
-
 def open_surrogate(path: Path, steps: int | None = None) -> "Surrogate":
-    """Users' files are found where they are now, also if the campaign has moved."""
-    campaign = campaign_at(path)
+    campaign = CampaignDirectory(path).campaign
     if steps and campaign.problem.kind == "steady":
         raise CampaignError("a steady problem has no time to roll out", "leave out --steps")
 

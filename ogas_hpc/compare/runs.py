@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from ogas_hpc.config import Campaign, relocate
+from ogas_hpc.config import Campaign
 from ogas_hpc.config.layers import flatten
 from ogas_hpc.coordinator.overview import overview
 from ogas_hpc.domain import CampaignError, Evaluation, Status
@@ -84,7 +84,7 @@ def read_runs(paths: Iterable[Path], across_budgets: bool = False) -> list[Run]:
     found = (directory for path in paths for directory in _campaigns(path))
     directories = [*{directory.path.resolve(): directory for directory in found}.values()]
     for directory in directories:
-        directory.campaign = relocate(directory.campaign, directory.origin, directory.path)
+        directory.campaign = directory.relocated()
     records = [Record.read(directory.path) for directory in directories]
     if all(records) and len({directory.path.parent for directory in directories}) == 1:
         names = [record.variant for record in records if record]

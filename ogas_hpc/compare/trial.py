@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from ogas_hpc.compare.runs import Record, differences
-from ogas_hpc.config import Campaign, relocate
+from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.coordinator.overview import cancel, overview
 from ogas_hpc.domain import CampaignError, Status
@@ -111,7 +111,7 @@ class Trial:
             self._record.write(self.path)
 
     def _check_unchanged(self, directory: CampaignDirectory) -> None:
-        stored = relocate(directory.campaign, directory.origin, directory.path)
+        stored = directory.relocated()
         if keys := differences([stored, self.campaign], ("cluster", "checkpoint")):
             cause = f"it was started with other settings: {', '.join(keys)}"
             fix = "undo the change, or give the variant another name or the study another --dir"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ogas_hpc.config.campaign import Campaign
+from ogas_hpc.config.problem import is_users_solver
 from ogas_hpc.config.program import PROGRAM, ProgramSettings
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError
@@ -85,10 +86,7 @@ def _clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]:
 
 
 def _level_clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]:
-    def users(solver: str) -> bool:
-        return solver == PROGRAM or is_reference(solver)
-
-    levels, own_solver = campaign.fidelity.levels, users(campaign.problem.solver)
+    levels, own_solver = campaign.fidelity.levels, is_users_solver(campaign.problem.solver)
     *_, (last, finest) = levels.items()
     for name, own in () if campaign.replay_only else levels.items():
         key, replaces = f"fidelity.levels.{name}", own.solver or own.program or own.grid
@@ -103,6 +101,11 @@ def _level_clashes(campaign: Campaign) -> Iterator[tuple[str, object, str, str]]
         cause, fix = "a built-in solver's levels differ in their grid", "give only grid"
         yield key, not own_solver and (own.solver or own.program or own.point), cause, fix
         cause, fix = f'"{own.solver}" is not a solver of yours', 'write "file.py:function"'
-        yield f"{key}.solver", own_solver and own.solver and not users(own.solver), cause, fix
+        yield (
+            f"{key}.solver",
+            own_solver and own.solver and not is_users_solver(own.solver),
+            cause,
+            fix,
+        )
         for varied in own.point.keys() & campaign.space.keys():
             yield f"{key}.point.{varied}", True, "it is also in [space]", "keep one of the two"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.physics import BUILT_IN
-from ogas_hpc.config.program import PROGRAM
+from ogas_hpc.config.problem import is_users_solver
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError
 
@@ -23,7 +23,7 @@ def physics_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
         if name in (*SIGNALS, "field", "pointwise", "rollout") or "." in name:
             cause = "that name is taken by a signal or a band, or has a dot"
             yield CampaignError(cause, "choose another", key=f"quantities.{name}")
-    own = problem.solver == PROGRAM or is_reference(problem.solver) or campaign.replay_only
+    own = is_users_solver(problem.solver) or campaign.replay_only
     steady, equation = problem.kind == "steady", physics.equation
     timed = is_reference(equation or "") and not steady
     model = campaign.surrogate.model

@@ -5,7 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from ogas_hpc.config.base import Count, Positive, Reference, Seconds, Settings
-from ogas_hpc.config.program import Command
+from ogas_hpc.config.program import PROGRAM, Command
+from ogas_hpc.config.references import is_reference
+
+
+def is_users_solver(solver: str) -> bool:
+    return solver == PROGRAM or is_reference(solver)
 
 
 class ProblemSettings(Settings):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ogas_hpc import pdes
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.problem import is_users_solver
 from ogas_hpc.config.program import PROGRAM
 from ogas_hpc.config.references import import_reference, is_reference, split_reference
 from ogas_hpc.domain import Array, CampaignError, Point, Problem, Space
@@ -25,7 +26,7 @@ Solver: TypeAlias = Callable[[Sequence[Point]], Generator[Sequence[Frame], None,
 
 
 def is_users(campaign: Campaign) -> bool:
-    return campaign.problem.solver == PROGRAM or is_reference(campaign.problem.solver)
+    return is_users_solver(campaign.problem.solver)
 
 
 def describe(campaign: Campaign) -> Problem:

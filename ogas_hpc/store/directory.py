@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from pydantic import ValidationError
 
-from ogas_hpc.config import Campaign
+from ogas_hpc.config import Campaign, relocate
 from ogas_hpc.domain import CampaignError, Credentials, Endpoint, SimulationRecord, Status
 from ogas_hpc.store.checkpoints import Checkpoints
 from ogas_hpc.store.files import read_replaced, write_atomically
@@ -99,6 +99,10 @@ class CampaignDirectory:
             cause = "this version of ogas-hpc does not understand that stored setting"
             fix = "upgrade to the version that made the campaign"
             raise CampaignError(cause, fix, file=self.path, key=key) from None
+
+    def relocated(self) -> Campaign:
+        """The settings, with users' files where they are now, if they moved along with it."""
+        return relocate(self.campaign, self.origin, self.path)
 
     @property
     def checkpoints(self) -> Checkpoints:

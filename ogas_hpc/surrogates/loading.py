@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 import torch
 
-from ogas_hpc.config import relocate
 from ogas_hpc.config.references import is_reference
 from ogas_hpc.domain import CampaignError, Problem, State
 from ogas_hpc.physics import Laws
@@ -43,8 +42,7 @@ def load(
 def _moved(architecture: Architecture, path: Path) -> Architecture:
     """Users' files are found where they are now, if they moved along with the campaign."""
     with suppress(CampaignError, ValueError):  # A checkpoint opens without its campaign.
-        directory = CampaignDirectory(path)
-        campaign = relocate(directory.campaign, directory.origin, directory.path)
+        campaign = CampaignDirectory(path).relocated()
         model = campaign.surrogate.model if is_reference(architecture.model) else architecture.model
         return msgspec.structs.replace(architecture, model=model, laws=Laws.declared(campaign))
     return architecture
