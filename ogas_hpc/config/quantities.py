@@ -8,7 +8,7 @@ from ogas_hpc.config.base import Reference, Settings, Share, Whole, refusal
 
 Kind = Literal["drag", "lift", "moment", "flux", "total", "function"]
 
-_SURFACE = {"pressure", "shear", "normal"}
+_SURFACE = {"pressure", "shear", "normal", "outward"}
 _TAKES = {
     "drag": _SURFACE | {"direction"},
     "lift": _SURFACE | {"direction"},
@@ -46,7 +46,10 @@ class QuantitySettings(Settings):
     shear: list[str] | None = None
     """Forces and moments: the fields of the viscous force on a unit of surface, one an axis."""
     normal: str = "normal"
-    """Meshes: the feature with the unit normal. It points out of a body, or along a flux."""
+    """Meshes: the feature with the unit normal. A flux counts along it."""
+    outward: bool | None = None
+    """Forces and moments: whether it points out of the body. By default the mesh's points with no
+    area, which lie in the fluid, tell. A mesh of the surface alone needs it."""
     direction: list[float] | Reference | None = None
     """A force's direction or a 3D moment's axis, or "file.py:function" of the point. By default
     the first axis for drag, the second for lift and the third for a moment."""
@@ -58,6 +61,11 @@ class QuantitySettings(Settings):
     """A flux on a grid: the axis that the section is normal to."""
     at: Share = 0.5
     """A flux on a grid: where the section lies, as a share of that axis."""
+
+    @property
+    def needs_side(self) -> bool:
+        """Whether the mesh must show which way its normals point."""
+        return bool(self.pressure) and self.outward is None
 
     @model_validator(mode="before")
     @classmethod

@@ -48,6 +48,7 @@ REVISABLE = (
     "program.scratch",
     "program.keep_failed",
     "physics.weight",
+    "quantities.*.outward",
     "mesh.draw",
     "mesh.favour.*",
     "mesh.points",

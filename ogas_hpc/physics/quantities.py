@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,24 +14,11 @@ from ogas_hpc.domain import Array, CampaignError, Problem
 from ogas_hpc.physics.functions import UsersFunction
 from ogas_hpc.physics.lattice import Lattice
 from ogas_hpc.physics.laws import Laws
-from ogas_hpc.physics.samples import Points, grid_arguments, sent
+from ogas_hpc.physics.normals import Normals
+from ogas_hpc.physics.samples import Mesh, Points, grid_arguments, sent
 
 _CHUNK = 2**20
 """Values of one field that are worked on at once."""
-_STRETCHED = 0.05
-
-
-class Mesh(Protocol):
-    """A `Geometry`, or the same in tensors."""
-
-    @property
-    def positions(self) -> Any: ...
-    @property
-    def features(self) -> Any: ...
-    @property
-    def regions(self) -> Any: ...
-    @property
-    def weights(self) -> Any: ...
 
 
 @dataclass
@@ -49,6 +36,8 @@ class Quantities:
         self._problem, self._laws, self.settings = problem, laws, laws.quantities
         self.names = tuple(self.settings)
         self._lattice = None if problem.mesh else Lattice(problem, laws.physics)
+        self._guesses: dict[str, int] = {}
+        """Which way drawn points have shown each force's normals to point."""
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -68,7 +57,10 @@ class Quantities:
         batches = frames.reshape(-1, *frames.shape[-axes - 1 :])
         sums = frames.new_zeros((*batches.shape[:2], len(self.names)), dtype=torch.float64)
         points = Points(self._problem, units, sums)
-        integrals = [_Integral(*named, points, self._problem) for named in self.settings.items()]
+        integrals = [
+            _Integral(name, each, points, self._problem, self._sign(name, geometry, nodes is None))
+            for name, each in self.settings.items()
+        ]
         for chunk, domain in self._domains(batches, points, geometry, nodes, sums):
             for batch, totals in zip(batches[..., chunk], sums, strict=True):
                 values = batch.double().unbind(1)
@@ -98,22 +90,22 @@ class Quantities:
         self.check_normals(mesh)
 
     def check_normals(self, mesh: Mesh) -> None:
-        """Normals of another length would scale a force or a flux, and nothing would show it."""
-        kind = self._problem.mesh
-        assert kind
-        features, regions = torch.as_tensor(mesh.features), torch.as_tensor(mesh.regions)
         for name, quantity in self.settings.items():
-            if not (quantity.pressure or quantity.velocity):
-                continue
-            rows = [kind.features.index(f"{quantity.normal}_{at}") for at in range(kind.dimensions)]
-            lengths = features[..., rows, :].norm(dim=-2)
-            if quantity.region:
-                lengths = lengths[regions[..., kind.regions.index(quantity.region), :] > 0]
-            # The median, since normals that were averaged at corners are shorter.
-            if abs((length := float(lengths[lengths > 0].median())) - 1) > _STRETCHED:
-                cause = f'the feature "{quantity.normal}" has vectors of length {length:.3g}'
-                fix = "give unit normals, and the surface that each point stands for as `area`"
-                raise CampaignError(cause, fix, key=f"quantities.{name}.normal")
+            if quantity.pressure or quantity.velocity:
+                self._normals(name, mesh).check(need_side=quantity.needs_side)
+
+    def _normals(self, name: str, mesh: Mesh | None) -> Normals:
+        assert mesh and self._problem.mesh
+        return Normals(name, self.settings[name], self._problem.mesh, mesh)
+
+    def _sign(self, name: str, mesh: Mesh | None, whole: bool) -> int:
+        """What turns a force's normals out of the body."""
+        if not self.settings[name].needs_side:
+            return -1 if self.settings[name].outward is False else 1
+        if whole:
+            return self._normals(name, mesh).sign()
+        self._guesses[name] = self._guesses.get(name) or self._normals(name, mesh).guess()
+        return self._guesses[name] or 1
 
     def _domains(
         self, batches: Tensor, points: Points, geometry: Mesh | None, nodes: Any, like: Tensor
@@ -145,8 +137,9 @@ class _Integral:
     """One quantity at a batch's points."""
 
     def __init__(
-        self, name: str, settings: QuantitySettings, points: Points, problem: Problem
+        self, name: str, settings: QuantitySettings, points: Points, problem: Problem, sign: int
     ) -> None:
+        self._sign = sign
         self._table, self._settings, self._points = f"quantities.{name}", settings, points
         self._scale = self._at_points("scale", settings.scale, ())
         if problem.mesh and settings.kind in ("drag", "lift", "moment"):
@@ -189,7 +182,7 @@ class _Integral:
         settings, like = self._settings, next(iter(fields.values()))
         traction = like.new_zeros(len(self._direction), *like.shape)
         if settings.pressure:
-            traction -= fields[settings.pressure] * self._normal(arguments, like)
+            traction -= self._sign * fields[settings.pressure] * self._normal(arguments, like)
         if settings.shear:
             traction += torch.stack([fields[name] for name in settings.shear])
         if settings.kind == "moment":

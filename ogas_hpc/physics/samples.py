@@ -1,7 +1,7 @@
 """A batch of frames by name, as users' functions see it."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -9,6 +9,19 @@ from torch import Tensor
 
 from ogas_hpc.domain import Array, Point, Problem
 from ogas_hpc.physics.lattice import Lattice
+
+
+class Mesh(Protocol):
+    """A `Geometry`, or the same in tensors."""
+
+    @property
+    def positions(self) -> Any: ...
+    @property
+    def features(self) -> Any: ...
+    @property
+    def regions(self) -> Any: ...
+    @property
+    def weights(self) -> Any: ...
 
 
 def sent(values: Any, like: Tensor) -> Tensor:

@@ -36,10 +36,10 @@ def fit_laws(surrogate: Surrogate, batches: Sequence[Batch]) -> None:
             _check_totals(surrogate, constraints, batches)
     if surrogate.quantities and batches:  # A user's function fails now, and not hours later.
         first = batches[0]
-        mesh = first.drawn.geometry if first.drawn else None
+        mesh = (first.drawn.geometry, first.drawn.nodes) if first.drawn else ()
         if mesh:
-            surrogate.quantities.check_normals(mesh)
-        surrogate.quantities.measure(torch.tensor(first.windows[:, 0]), first.units, mesh)
+            surrogate.quantities.check_normals(mesh[0])
+        surrogate.quantities.measure(torch.tensor(first.windows[:, 0]), first.units, *mesh)
 
 
 def finest(surrogate: Surrogate, batch: Batch) -> Array:

@@ -10,7 +10,7 @@ from tests.physics.cases import FUNCTIONS, POINT, batch_of, learner_of, problem_
 
 UNITS = np.array([[1.0]])  # A rate of 2.
 WALL = {"region": "wall", "area": "area"}
-FORCE = WALL | {"pressure": "p", "shear": ["u", "v"]}
+FORCE = WALL | {"pressure": "p", "shear": ["u", "v"], "outward": True}
 
 
 def measured(problem, tables, frames, *mesh, units=UNITS, **physics):
