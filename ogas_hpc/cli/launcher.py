@@ -65,7 +65,7 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
     if complete and (campaign.budget, campaign.calibration) == (stored.budget, stored.calibration):
         print(f"It has finished, at step {step}. To go on, raise its budget with --set.")
         return None
-    campaign = admit(campaign, path)
+    campaign = admit(campaign, path, directory.journal())
     listed = read_lists(directory.path, campaign.data.listed).get(TRAINING)
     if campaign.data.replay and listed and listed.row(status.simulations.done) is not None:
         find_archive(Path(campaign.data.replay))

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign, needs_ensemble
 from ogas_hpc.config.layers import REFERENCE_KEYS, lookup, texts
-from ogas_hpc.config.levels import level_conflicts
+from ogas_hpc.config.level_conflicts import level_conflicts
 from ogas_hpc.config.physics_conflicts import physics_conflicts
 from ogas_hpc.config.references import is_reference, split_reference
+from ogas_hpc.config.rules import LEAVE, faults
 from ogas_hpc.domain import CampaignError
 
 MODELS = ("auto", "unet", "fno", "scot", "transolver", "mlp", "equivariant")
@@ -18,67 +19,54 @@ LOSSES = ("relative", "mse")
 
 def conflicts(campaign: Campaign) -> Iterator[CampaignError]:
     """Keys that are each valid, but cannot work together."""
-    sampler, trainer = campaign.sampler, campaign.cluster.trainer
-    if needs_ensemble(sampler) and campaign.surrogate.members < 2:
-        yield CampaignError(
-            key="surrogate.members",
-            cause="the sampler goes by the members' disagreement, and there is one member",
-            fix="raise it to 2, or leave it out",
-        )
-    split = trainer.ranks_per_mesh
-    if campaign.mesh.points % split:
-        cause = f"{campaign.mesh.points} points cannot be split evenly among {split} ranks"
-        yield CampaignError(cause, "make it a multiple of ranks_per_mesh", key="mesh.points")
-    if split > 1 and campaign.training.cuda_graphs:
-        cause = "a step that ranks_per_mesh splits among ranks cannot be recorded"
-        yield CampaignError(cause, "leave it out", key="training.cuda_graphs")
-    if campaign.training.batch < (ranks := trainer.nodes * trainer.local_ranks // split):
-        yield CampaignError(
-            key="training.batch",
-            cause=f"{campaign.training.batch} samples cannot be shared among {ranks} ranks",
-            fix=f"raise it to {ranks}, or ask for fewer ranks in [cluster.trainer]",
-        )
-    if campaign.slack < (running := min(campaign.in_flight, campaign.budget.simulations)):
-        yield CampaignError(
-            key="buffer.slack",
-            cause=f"the workers run {running} simulations at once; only {campaign.slack} may start",
-            fix=f"raise it to {running}, or leave it out",
-        )
-    if campaign.validation.generated and sampler.method != "ogas":
-        yield CampaignError(
-            key="validation.generated",
-            cause=f'the sampler "{sampler.method}" has no generator to draw the set from',
-            fix='leave it out, or set sampler.method to "ogas"',
-        )
-    for key in ("patience_steps", "patience_gpu_hours"):
-        if getattr(campaign.validation, key) and not campaign.validation.simulations:
-            cause = "there are no validation simulations to measure progress on"
-            yield CampaignError(cause, "leave it out, or ask for some", key=f"validation.{key}")
-    if campaign.validation.patience_gpu_hours and not trainer.gpus:
-        cause, fix = "the trainer has no GPU", "use validation.patience_steps"
-        yield CampaignError(cause, fix, key="validation.patience_gpu_hours")
-    yield from _replay_conflicts(campaign)
+    sampler, trainer, validation = campaign.sampler, campaign.cluster.trainer, campaign.validation
+    split, points, batch = trainer.ranks_per_mesh, campaign.mesh.points, campaign.training.batch
+    ranks = trainer.nodes * trainer.local_ranks // split
+    running = min(campaign.in_flight, campaign.budget.simulations)
+    yield from faults(
+        ("surrogate.members", needs_ensemble(sampler) and campaign.surrogate.members < 2,
+         "the sampler goes by the members' disagreement, and there is one member",
+         "raise it to 2, or leave it out"),
+        ("mesh.points", points % split,
+         f"{points} points cannot be split evenly among {split} ranks",
+         "make it a multiple of ranks_per_mesh"),
+        ("training.cuda_graphs", split > 1 and campaign.training.cuda_graphs,
+         "a step that ranks_per_mesh splits among ranks cannot be recorded", LEAVE),
+        ("training.batch", batch < ranks, f"{batch} samples cannot be shared among {ranks} ranks",
+         f"raise it to {ranks}, or ask for fewer ranks in [cluster.trainer]"),
+        ("buffer.slack", campaign.slack < running,
+         f"the workers run {running} simulations at once; only {campaign.slack} may start",
+         f"raise it to {running}, or leave it out"),
+        ("validation.generated", validation.generated and sampler.method != "ogas",
+         f'the sampler "{sampler.method}" has no generator to draw the set from',
+         'leave it out, or set sampler.method to "ogas"'),
+        *((f"validation.{key}", getattr(validation, key) and not validation.simulations,
+           "there are no validation simulations to measure progress on",
+           "leave it out, or ask for some") for key in ("patience_steps", "patience_gpu_hours")),
+        ("validation.patience_gpu_hours", validation.patience_gpu_hours and not trainer.gpus,
+         "the trainer has no GPU", "use validation.patience_steps"),
+        ("problem.batch", campaign.data.replay and campaign.problem.batch > 1,
+         "workers replay an archive one simulation at a time", LEAVE),
+    )  # fmt: skip
+    if campaign.replay_only:
+        yield from _without_a_solver(campaign)
     yield from physics_conflicts(campaign)
     yield from level_conflicts(campaign)
 
 
-def _replay_conflicts(campaign: Campaign) -> Iterator[CampaignError]:
-    problem, data, validation = campaign.problem, campaign.data, campaign.validation
-    if data.replay and problem.batch > 1:
-        cause = "workers replay an archive one simulation at a time"
-        yield CampaignError(cause, "leave it out", key="problem.batch")
-    for key, given in {
+def _without_a_solver(campaign: Campaign) -> Iterator[CampaignError]:
+    settings = {
         "sampler.method": campaign.sampler.adaptive,
-        "data.design": data.design,
-        "data.archive": data.archive,
-        "problem.constraint": problem.constraint,
-        "problem.grid": problem.grid,
-        "problem.frames": problem.frames,
-        "validation.frames": validation.frames,
-    }.items():
-        if given and campaign.replay_only:
-            cause = "it is about new simulations, and this campaign only replays an archive"
-            yield CampaignError(cause, "leave it out, or name a problem.solver", key=key)
+        "data.design": campaign.data.design,
+        "data.archive": campaign.data.archive,
+        "problem.constraint": campaign.problem.constraint,
+        "problem.grid": campaign.problem.grid,
+        "problem.frames": campaign.problem.frames,
+        "validation.frames": campaign.validation.frames,
+    }
+    cause = "it is about new simulations, and this campaign only replays an archive"
+    fix = "leave it out, or name a problem.solver"
+    return faults(*((key, given, cause, fix) for key, given in settings.items()))
 
 
 def broken_references(campaign: Campaign) -> Iterator[CampaignError]:

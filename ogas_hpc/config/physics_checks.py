@@ -6,20 +6,20 @@ from ogas_hpc.config.base import suggest
 from ogas_hpc.config.campaign import Campaign
 from ogas_hpc.config.faults import Faults
 from ogas_hpc.config.physics import PhysicsSettings
-from ogas_hpc.config.physics_conflicts import LEAVE, unless
 from ogas_hpc.config.quantities import QuantitySettings
+from ogas_hpc.config.rules import LEAVE, faults
 from ogas_hpc.domain import CampaignError, Problem, Real
 
 
 def check_physics(campaign: Campaign, problem: Problem) -> None:
     """Check names against as much of the problem as is known."""
-    faults = list(_parameter_faults(campaign.physics, problem))
-    if problem.shape is not None:
-        faults += _physics_faults(campaign.physics, problem)
-        faults += _quantity_faults(campaign.quantities, problem)
     physics = campaign.physics
+    found = list(_parameter_faults(physics, problem))
+    if problem.shape is not None:
+        found += _physics_faults(physics, problem)
+        found += _quantity_faults(campaign.quantities, problem)
     if problem.mesh and (physics.equation or physics.divergence_free):
-        faults += unless(
+        found += faults(
             ("training.compile", campaign.training.compile,
              "torch cannot train a compiled model through its derivatives in space", LEAVE),
             ("fidelity.method", problem.levels and campaign.fidelity.method == "delta",
@@ -27,10 +27,10 @@ def check_physics(campaign: Campaign, problem: Problem) -> None:
             ("surrogate.model", problem.kind != "steady" and campaign.surrogate.model == "mlp",
              "its divergence-free change could not depend on the state", 'use "transolver"'),
         )  # fmt: skip
-    for fault in faults:
+    for fault in found:
         fault.file = campaign.file
-    if faults:
-        raise Faults(faults)
+    if found:
+        raise Faults(found)
 
 
 def _parameter_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[CampaignError]:
@@ -66,7 +66,7 @@ def _physics_faults(physics: PhysicsSettings, problem: Problem) -> Iterator[Camp
             yield from _vector("physics.vectors", vector, problem)
     turning = [name for vector in physics.vectors if isinstance(vector, list) for name in vector]
     velocity, cells = physics.divergence_free, (problem.shape or ())[1:]
-    yield from unless(
+    yield from faults(
         ("physics.lengths", mesh and physics.lengths, "a mesh has positions", LEAVE),
         ("physics.differences", mesh and physics.differences, "it is for grids", LEAVE),
         ("physics.differences", physics.differences == "spectral" and not problem.periodic,
@@ -116,7 +116,7 @@ def _quantity_faults(
         if mesh and (quantity.pressure or quantity.velocity):
             yield from _vector_feature(f"{table}.normal", quantity.normal, problem)
         surface = force or quantity.kind == "flux"
-        yield from unless(
+        yield from faults(
             (table, force and not (mesh and dimensions in (2, 3)), "forces are taken over a "
              "surface of a mesh, in two or three dimensions", 'use function = "file.py:density"'),
             (f"{table}.area", mesh and surface and quantity.region and not quantity.area,

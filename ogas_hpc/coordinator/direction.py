@@ -1,7 +1,5 @@
 """Tells ranks, buffers and the sampler what the campaign needs next, until it needs nothing."""
 
-from msgspec import structs
-
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Crew
@@ -44,8 +42,7 @@ class Director:
         if not (self._crew.assembled and journal.shape):
             return
         if not self.begun:
-            seen = {key: getattr(journal, key) for key in ("shape", "mesh", "fields", "units")}
-            problem = structs.replace(self._problem, **seen)
+            problem = journal.seen(self._problem)
             self._tell("rank", Begin(problem, self._checkpoint, self._crew.rendezvous))
         if self.reason and self._steps_spent and not self._cut_short:
             self._cut_short = True

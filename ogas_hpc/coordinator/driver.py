@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from ogas_hpc import solvers
+from ogas_hpc.config.frames import check_frames
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.bulletin import Bulletin
 from ogas_hpc.coordinator.capacity import check_capacity
@@ -23,7 +24,6 @@ from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
 from ogas_hpc.domain import messages as m
 from ogas_hpc.schedulers import Scheduler, SchedulerError
-from ogas_hpc.solvers.thinning import check_mesh
 from ogas_hpc.store.directory import GENERATED, CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.transport import Closed, Hub, Peer, listen_hosts
@@ -40,7 +40,7 @@ class Coordinator:
         self._directory, self._journal = directory, journal
         campaign = self._campaign = directory.campaign
         check_capacity(campaign)
-        problem = solvers.describe(campaign)
+        problem = self._problem = solvers.describe(campaign)
         journal.shape = problem.shape or journal.shape
         if problem.fields:
             journal.fields, journal.units = problem.fields, problem.units
@@ -144,8 +144,7 @@ class Coordinator:
                     self._watch.fleet.progressed("solvers", hello.pool)
             case m.FrameShape():
                 agreed = self._journal.agree(report)
-                if agreed.mesh:
-                    check_mesh(self._campaign, agreed.mesh)
+                check_frames(self._campaign, self._journal.seen(self._problem))
                 peer.send(agreed)
             case m.Progress():
                 self.crew.progress = report

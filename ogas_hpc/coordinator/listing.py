@@ -13,8 +13,8 @@ from ogas_hpc import solvers
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.checks import conflicts
 from ogas_hpc.config.design import read_design
+from ogas_hpc.config.frames import check_frames
 from ogas_hpc.config.layers import Table, merge, nest
-from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.coordinator.set_aside import set_aside
 from ogas_hpc.domain import (
     TRAINING,
@@ -27,7 +27,6 @@ from ogas_hpc.domain import (
     Space,
 )
 from ogas_hpc.domain.levels import LEVEL, is_finest, placed, point_of, with_level
-from ogas_hpc.solvers.thinning import check_mesh
 from ogas_hpc.store.archive import Archive, find_archive, is_archive
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION
 from ogas_hpc.store.lists import Listed
@@ -204,9 +203,7 @@ def _check_frames(campaign: Campaign, theirs: Problem) -> None:
     problem = solvers.describe(campaign)
     if not problem.shape:
         seen = {key: getattr(theirs, key) for key in ("shape", "mesh", "fields")}
-        check_physics(campaign, structs.replace(problem, **seen))
-    if theirs.mesh:
-        check_mesh(campaign, theirs.mesh)
+        check_frames(campaign, structs.replace(problem, **seen))
 
 
 def _check_names(odd: set[str], theirs: Problem) -> None:

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from ogas_hpc import solvers
 from ogas_hpc.buffer import check_buffer
 from ogas_hpc.config import Campaign
+from ogas_hpc.config.frames import check_frames
 from ogas_hpc.config.levels import at_level
-from ogas_hpc.config.physics_checks import check_physics
 from ogas_hpc.coordinator.mix import Mix
 from ogas_hpc.doctor.findings import Cost, Finding, Sheet
 from ogas_hpc.domain import Point, Shape
@@ -28,7 +28,7 @@ from ogas_hpc.schedulers.steps import first_groups
 from ogas_hpc.solvers.campaigns import Solver
 from ogas_hpc.solvers.frames import checked
 from ogas_hpc.solvers.meshes import in_words, shape_and_kind
-from ogas_hpc.solvers.thinning import check_mesh, most_points
+from ogas_hpc.solvers.thinning import most_points
 from ogas_hpc.store.directory import CampaignDirectory
 
 
@@ -74,13 +74,12 @@ def _simulate(campaign: Campaign, load: Callable[[int], Solver], sheet: Sheet) -
     shape, mesh = shape_and_kind(last)
     seen = replace(problem, shape=shape, mesh=mesh, fields=tuple(last.fields) or problem.fields)
     check_buffer(campaign, replace(seen, frames=cost.frames))
-    check_physics(campaign, seen)
+    check_frames(campaign, seen)
     detail = f"{cost.frames:,} frames of shape {cost.shape} in {cost.seconds:.3g} s"
     detail += "".join(
         f"; {name} in {s:.3g} s" for name, s in zip(problem.levels, cheaper, strict=False)
     )
     if mesh:
-        check_mesh(campaign, mesh)
         detail += f", on {in_words(mesh)}"
         if (most := most_points(campaign, shape[0], mesh)) < cost.shape[1]:
             detail += f"; training keeps {most:,} of its points"

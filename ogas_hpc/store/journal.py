@@ -1,8 +1,9 @@
 """What a rollback to an older checkpoint must not undo."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ogas_hpc.domain import MeshKind, Shape
+from ogas_hpc.domain import MeshKind, Problem, Shape
 from ogas_hpc.domain.messages import FrameShape
 
 
@@ -40,6 +41,14 @@ class Journal(Struct, kw_only=True):
         if seen.shape == self.shape and not self.fields:
             self.fields, self.units = seen.fields, seen.units
         return FrameShape(self.shape, self.fields, mesh=self.mesh)
+
+    def seen(self, problem: Problem) -> Problem:
+        """With what its frames have shown, if any has come."""
+        if not self.shape:
+            return problem
+        return replace(
+            problem, shape=self.shape, mesh=self.mesh, fields=self.fields, units=self.units
+        )
 
     def note_progress(self) -> None:
         self.failures = self.starts = 0

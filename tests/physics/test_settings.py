@@ -34,6 +34,7 @@ DRAG = {"pressure": "p", "region": "wall", "area": "area"}
         (OWN, "physics.lengths", ["rat"], "did you mean rate?"),
         (OWN, "physics.lengths", [0], "make each above 0"),
         (OWN, "quantities.push.pressure", "p", "give a kind"),
+        (OWN, "quantities.drag.pressure", "p", "which way normals point"),
         (OWN, "surrogate.model", "equivariant", "does not declare"),
     ],
 )
