@@ -17,7 +17,6 @@ from ogas_hpc.config.base import (
 from ogas_hpc.config.references import is_reference
 
 METHODS = ("ogas", "uniform", "sobol", "sbal", "top-k", "breed")
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SamplerSettings(Settings):
@@ -34,38 +33,20 @@ class SamplerSettings(Settings):
     history: Count = 6000
     """The newest (point, score) pairs that are kept."""
 
-    scale: Literal["rank", "standard"] = "rank"
-    """OGAS: compare a score with recent ones by its rank, or by their mean and deviation."""
+    generator: Literal["compact", "paper"] = "compact"
+    """OGAS: the form of the diffusion model. `compact` learns from a few hundred points."""
     target: Positive = 2.5
     """OGAS: ask for scores of `target` × √U deviations above the mean, with U uniform."""
     guidance: Annotated[float, Field(ge=0)] = 2
     """OGAS: strength of classifier-free guidance. 1 is plain conditioning."""
-    condition_dropout: Fraction = 0.1
-    """OGAS: how often the generator trains without the score."""
     debias: bool = True
     """OGAS: weight the history so that it looks uniform to the generator."""
-    classifier_width: Count = 64
-    """OGAS: width of the classifier that gives those weights."""
     focus: Whole = 6
     """OGAS: steer this many coordinates, and any more that clearly affect the score. 0: all."""
-    coordinates: Literal["normal", "box"] = "normal"
-    """OGAS: diffuse normal quantiles, which have no walls, or the box itself, with clipping."""
-    jitter: Fraction = 0.2
-    """OGAS: noise on the history's points, in deviations, so that they are not copied."""
-    margin: Annotated[float, Field(ge=0, le=0.5)] = 0.05
-    """OGAS: coordinates this near a wall are spread over that band, so that none is pinned."""
-    skip: bool = True
-    """OGAS: add the noisy input to the predicted noise, and learn only the difference."""
     width: Count = 128
     """OGAS: width of the generator."""
-    blocks: Count = 2
-    """OGAS: FiLM blocks in the generator."""
-    noise_steps: Count = 50
-    """OGAS: steps of the diffusion."""
     learning_rate: Positive = 1e-3
     """OGAS: the generator's learning rate."""
-    batch: Count = 128
-    """OGAS: pairs in one update of the generator."""
     updates: Positive = 1.25
     """OGAS: updates of the generator for each step of the trainer, at most."""
 
@@ -77,8 +58,6 @@ class SamplerSettings(Settings):
     """SBAL and Breed: draw in proportion to this power of the score."""
     sigma: Positive = 0.1
     """Breed: deviation of a point from its parent, as a share of each range."""
-    shrink: Fraction = 0.3
-    """Breed: factor on that deviation after a draw outside the range."""
 
     @field_validator("method")
     @classmethod

@@ -10,6 +10,7 @@ from ogas_hpc.samplers.interface import Disagreement, Sampler
 from ogas_hpc.samplers.steered import Steered
 
 CANDIDATES_IN_SLICE = 32
+SHRINK = 0.3
 
 
 class Fixed(Sampler):
@@ -94,7 +95,7 @@ class Breed(Steered):
         while outside.any():
             children[outside] = rng.normal(parents[outside], sigma)
             outside = (children < 0) | (children > 1)
-            sigma *= self.settings.shrink
+            sigma *= SHRINK
         return children
 
 

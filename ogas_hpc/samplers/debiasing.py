@@ -11,17 +11,18 @@ from torch import Tensor, nn
 from ogas_hpc.domain import Array
 from ogas_hpc.samplers.network import Network, read_columns
 
+WIDTH = 64
 LEARNING_RATE = 3e-3
 
 
 class DensityRatio(Network):
     """A classifier D of uniform draws (1) against the history (0). Its logit is log D/(1 − D)."""
 
-    def __init__(self, dimensions: int, width: int, device: str) -> None:
+    def __init__(self, dimensions: int, device: str) -> None:
         super().__init__()
-        self.entry = nn.Linear(dimensions, width)
+        self.entry = nn.Linear(dimensions, WIDTH)
         self.rest = nn.Sequential(
-            nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1), nn.Flatten(0)
+            nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU(), nn.Linear(WIDTH, 1), nn.Flatten(0)
         )
         self.prepare(device, LEARNING_RATE)
 

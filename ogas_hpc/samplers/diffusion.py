@@ -8,9 +8,13 @@ from torch import Tensor, nn
 
 from ogas_hpc.config.sampler import SamplerSettings
 from ogas_hpc.domain import Array
+from ogas_hpc.samplers.forms import FORMS
 from ogas_hpc.samplers.network import Network, read_columns
 
+BLOCKS = 2
 EMBEDDING = 64
+UNTOLD = 0.1
+"""How often the model trains without the score, as guidance needs."""
 
 
 class Film(nn.Module):
@@ -28,23 +32,23 @@ class Film(nn.Module):
 
 
 class Diffusion(Network):
-    """With `skip`, the predicted noise is √(1 − ᾱ)·x + √ᾱ·output.
+    """On normal quantiles, the predicted noise is √(1 − ᾱ)·x + √ᾱ·output.
 
     An output of zero, which is how it starts, then gives standard normal points.
     """
 
     def __init__(self, dimensions: int, settings: SamplerSettings, device: str) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.form = settings, FORMS[settings.generator]
         self.entry = nn.Linear(dimensions, settings.width)
         self.embed = nn.Sequential(nn.Linear(5, EMBEDDING), nn.SiLU())
-        self.blocks = nn.ModuleList(Film(settings.width) for _ in range(settings.blocks))
+        self.blocks = nn.ModuleList(Film(settings.width) for _ in range(BLOCKS))
         self.exit = nn.Linear(settings.width, dimensions)
         nn.init.zeros_(self.exit.weight)
         nn.init.zeros_(self.exit.bias)
         self.prepare(device, settings.learning_rate)
         # The cosine schedule: √ᾱ is the cosine of the angle, and √(1 − ᾱ) its sine.
-        self.angles = np.linspace(0, 0.98 * math.pi / 2, settings.noise_steps + 1)
+        self.angles = np.linspace(0, 0.98 * math.pi / 2, self.form.noise_steps + 1)
 
     def forward(self, noisy: Tensor, condition: Tensor, columns: Tensor) -> Tensor:
         features, condition = read_columns(self.entry, noisy, columns), self.embed(condition)
@@ -56,9 +60,9 @@ class Diffusion(Network):
         angles = rng.choice(self.angles[1:], len(clean))
         signal, spread = np.cos(angles)[:, None], np.sin(angles)[:, None]
         noise = rng.standard_normal(clean.shape)
-        told = rng.random(len(clean)) >= self.settings.condition_dropout
+        told = rng.random(len(clean)) >= UNTOLD
         noisy = signal * clean + spread * noise
-        wanted = signal * noise - spread * clean if self.settings.skip else noise
+        wanted = signal * noise - spread * clean if self.form.normal else noise
         output = self(*map(self.tensor, (noisy, _condition(angles, scores, told), columns)))
         self.descend(nn.functional.mse_loss(output, self.tensor(wanted)))
 
@@ -79,7 +83,7 @@ class Diffusion(Network):
             output = free + self.settings.guidance * (given - free)
 
             signal, spread = math.cos(angle), math.sin(angle)
-            noise = spread * noisy + signal * output if self.settings.skip else output
+            noise = spread * noisy + signal * output if self.form.normal else output
             clean = ((noisy - spread * noise) / signal).clamp(-bound, bound)
             alpha = (signal / math.cos(next_angle)) ** 2
             noisy = (noisy - (1 - alpha) * (noisy - signal * clean) / spread**2) / math.sqrt(alpha)

@@ -11,10 +11,12 @@ from ogas_hpc.domain import Array, Space, State
 from ogas_hpc.samplers.choices import easiest_first, reorder
 from ogas_hpc.samplers.debiasing import DensityRatio
 from ogas_hpc.samplers.diffusion import Diffusion
+from ogas_hpc.samplers.forms import FORMS
 from ogas_hpc.samplers.history import Pairs, by_deviation, by_rank
 from ogas_hpc.samplers.relevance import relevant_columns
 from ogas_hpc.samplers.steered import Steered
 
+BATCH = 128
 NORMAL_BOUND = 4.0
 UPDATES_IN_SLICE = 25
 
@@ -23,13 +25,12 @@ class Ogas(Steered):
     source = "generated"
 
     def __init__(self, campaign: Campaign, space: Space, device: str) -> None:
-        settings = campaign.sampler
-        super().__init__(campaign, space, by_rank if settings.scale == "rank" else by_deviation)
+        self._form = FORMS[campaign.sampler.generator]
+        super().__init__(campaign, space, by_rank if self._form.ranks else by_deviation)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.rng().integers(2**63)))
-            self._generator = Diffusion(space.dimensions, settings, device)
-            self._ratio = DensityRatio(space.dimensions, settings.classifier_width, device)
-        self._normal = settings.coordinates == "normal"
+            self._generator = Diffusion(space.dimensions, self.settings, device)
+            self._ratio = DensityRatio(space.dimensions, device)
         self._columns: Array = np.arange(space.dimensions)
         """The coordinates that are steered. The others stay uniform."""
         self._orders: list[Array] = []
@@ -44,16 +45,16 @@ class Ogas(Steered):
 
     def work(self, left: int) -> int:
         settings, rng, pairs = self.settings, self.rng(), self._ordered_pairs()
-        cost = max(1, (settings.width / 256) ** 2 * settings.batch / 128)
+        cost = max(1, (settings.width / 256) ** 2)
         updates = min(left, math.ceil(UPDATES_IN_SLICE / cost))
         points = self._encode(pairs.points[:, self._columns])
         if settings.debias:
-            for rows in rng.choice(pairs.rows, (math.ceil(updates / 2), settings.batch)):
+            for rows in rng.choice(pairs.rows, (math.ceil(updates / 2), BATCH)):
                 units = self._decode(self._jitter(points[rows], rng))
                 self._ratio.update(units, self._columns, rng)
         weights = self.weights(pairs)
-        scores = _normal_ranks(pairs.scores, weights) if settings.scale == "rank" else pairs.scores
-        for at in rng.choice(len(scores), (updates, settings.batch), p=weights / weights.sum()):
+        scores = _normal_ranks(pairs.scores, weights) if self._form.ranks else pairs.scores
+        for at in rng.choice(len(scores), (updates, BATCH), p=weights / weights.sum()):
             clean = self._jitter(points[pairs.rows[at]], rng)
             self._generator.update(clean, scores[at], self._columns, rng)
         return updates
@@ -71,10 +72,10 @@ class Ogas(Steered):
     def draw(self, count: int) -> Array:
         rng = self.rng()
         scores = self.settings.target * np.sqrt(rng.random(count))
-        bound = NORMAL_BOUND if self._normal else 1
+        bound = NORMAL_BOUND if self._form.normal else 1
         points = self._generator.sample(scores, self._columns, bound, rng)
         units = rng.random((count, self.space.dimensions))
-        steered, margin = self._decode(points), self.settings.margin
+        steered, margin = self._decode(points), self._form.margin
         # Guidance overshoots where difficulty grows towards a wall.
         inset = margin * units[:, self._columns]
         walls = [steered < margin, steered > 1 - margin]
@@ -96,15 +97,15 @@ class Ogas(Steered):
         return pairs._replace(points=reorder(self.space, pairs.points, places))
 
     def _encode(self, units: Array) -> Array:
-        points = ndtri(units) if self._normal else 2 * units - 1
+        points = ndtri(units) if self._form.normal else 2 * units - 1
         return np.asarray(points.clip(-NORMAL_BOUND, NORMAL_BOUND))
 
     def _decode(self, points: Array) -> Array:
-        return np.asarray(ndtr(points) if self._normal else np.clip((points + 1) / 2, 0, 1))
+        return np.asarray(ndtr(points) if self._form.normal else np.clip((points + 1) / 2, 0, 1))
 
     def _jitter(self, points: Array, rng: np.random.Generator) -> Array:
         """Blur points in a way that leaves standard normal ones standard normal."""
-        jitter = self.settings.jitter
+        jitter = self._form.jitter
         return math.sqrt(1 - jitter**2) * points + jitter * rng.standard_normal(points.shape)
 
 

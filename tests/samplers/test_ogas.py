@@ -101,8 +101,7 @@ def test_debiasing_keeps_a_crowded_place_from_looking_hard():
 
 @pytest.mark.slow
 def test_guidance_sharpens_the_papers_form_of_the_generator():
-    paper = {"scale": "standard", "coordinates": "box", "skip": False, "noise_steps": 100}
-    paper |= {"focus": 0, "jitter": 0, "margin": 0, "target": 2}
+    paper = {"generator": "paper", "focus": 0, "target": 2}
     units = np.random.default_rng(0).random((1000, 4))
     state = study(make(cube(4), **paper), units, bump(), 600).state()
 

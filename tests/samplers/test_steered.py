@@ -18,7 +18,6 @@ def small(method, dimensions=4, **settings):
         "steps": 100,
         "ensemble": bump(),
         "width": 16,
-        "noise_steps": 8,
         "updates": 0.3,
     } | settings
     return make(cube(dimensions), method=method, **settings)
@@ -123,12 +122,12 @@ def test_scores_that_are_not_finite_change_nothing(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "scale"), [*((m, "rank") for m in SOURCES), ("ogas", "standard")]
+    ("method", "form"), [*((m, "compact") for m in SOURCES), ("ogas", "paper")]
 )
 @pytest.mark.parametrize("value", [0, 3e38, np.nan])
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_one_point_with_one_score_leaves_proposals_in_the_space(method, scale, value):
-    sampler = small(method, 9, scale=scale, ensemble=lambda units: np.full(len(units), value))
+def test_one_point_with_one_score_leaves_proposals_in_the_space(method, form, value):
+    sampler = small(method, 9, generator=form, ensemble=lambda units: np.full(len(units), value))
     sampler.observe(Scores(50, np.zeros(1), np.ones((1, 9)), np.full(1, value, np.float32)))
     while sampler.learn():
         pass
