@@ -43,7 +43,7 @@ def file_layer(file: Path) -> Layer:
         if len(data) > MAX_BYTES:
             cause = f"it is larger than {MAX_BYTES // 1024} KiB"
             raise CampaignError(cause, "name the campaign's TOML file", file=file)
-        text = data.decode("utf-8-sig")
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
         table = _parse(text, file)
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}"
@@ -52,8 +52,11 @@ def file_layer(file: Path) -> Layer:
         raise CampaignError("it is not UTF-8 text", "save it as UTF-8", file=file) from None
     except ValueError as error:
         at = re.search(r"line (\d+)", str(error))
-        line = text.split("\n")[int(at[1]) - 1].strip() if at else ""
+        line = text.split("\n")[int(at[1]) - 1] if at else ""
         fix = 'write key = value, each key once, with text in straight "quotes" and numbers as 0.5'
+        if unseen := re.search(r"[^\S \t]|[\u200b\ufeff]", line):
+            fix = f"delete the unseen character U+{ord(unseen[0]):04X}, or type a space for it"
+        line = line.strip(" \t")
         cause = f"it is not valid TOML: {error}" + (f": {line[:80]!r}" if line else "")
         raise CampaignError(cause, fix, file=file) from None
     return Layer(str(file), _anchor(table, file.absolute().parent))
@@ -79,7 +82,10 @@ def preset_layer(name: str) -> Layer:
 
 
 def site_layer(name: str) -> Layer:
-    return file_layer(Path(name) if is_path(name) else _shipped("sites", name, "cluster.site"))
+    layer = file_layer(Path(name) if is_path(name) else _shipped("sites", name, "cluster.site"))
+    if not layer.table:
+        raise CampaignError("it sets nothing", "give it a [cluster] table", file=layer.source)
+    return layer
 
 
 def is_path(site: str) -> bool:
@@ -158,9 +164,9 @@ def _too_deep(source: Path | str) -> CampaignError:
 
 def _shipped(folder: str, name: str, key: str) -> Path:
     files = {file.stem: file for file in sorted((TEMPLATES / folder).glob("*.toml"))}
-    if name not in files:
+    if name.lower() not in files:
         raise CampaignError(f'there is none called "{name}"', suggest(name, files), key=key)
-    return files[name]
+    return files[name.lower()]
 
 
 def _anchor(table: Table, folder: Path) -> Table:
@@ -179,4 +185,6 @@ def _anchor(table: Table, folder: Path) -> Table:
         elif key != "cluster.site" and is_reference(value):
             file, function = split_reference(value)
             holder[name] = f"{absolute(file)}:{function}"
+        elif key != "cluster.site" and re.fullmatch(r"[\w-]+", value):
+            holder[name] = value.lower()  # A built-in name.
     return table

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,10 @@ class Case:
         self._campaign = campaign
         self._source = Path(campaign.program.case) if campaign.program.case else None
         self._commands = [words_of(command) for command in campaign.program.commands]
-        self._templates = dict(_templates(self._source)) if self._source else {}
+        self._scripts = {
+            Path(words[at]).name for words in self._commands if (at := _script_in(words))
+        }
+        self._templates = dict(self._rewritten(self._source)) if self._source else {}
 
     def write(self, folder: Path, point: Point) -> list[list[str]]:
         """Make `folder` this point's case, and return its commands."""
@@ -107,18 +111,34 @@ class Case:
 
     def _texts(self) -> Iterator[tuple[str, str, str, bool]]:
         """Each template's key, place and text, and whether a shell reads it."""
-        scripts = set()
         for words in self._commands:
-            shell = next((at for at, word in enumerate(words) if Path(word).name in _SHELLS), None)
-            after = range(len(words) if shell is None else shell + 1, len(words))
-            script = next((at for at in after if not words[at].startswith("-")), None)
-            scripts |= {Path(words[script]).name} if script else set()
+            script = _script_in(words)
             for at, word in enumerate(words):
                 inline = at == script and re.fullmatch(r"-\w*c\w*", words[at - 1])
                 yield "program.commands", f"`{shlex.join(words)}`", word, bool(inline)
         for path, text in self._templates.items():
-            is_script = path.name in scripts or path.suffix[1:] in _SHELLS or text.startswith("#!")
-            yield "program.case", str(path), text, is_script
+            yield "program.case", str(path), text, self._is_script(path, text)
+
+    def _is_script(self, path: Path, text: str) -> bool:
+        return path.name in self._scripts or path.suffix[1:] in _SHELLS or text.startswith("#!")
+
+    def _rewritten(self, folder: Path) -> Iterator[tuple[Path, str]]:
+        """The text files with values to fill in, and scripts, which a shell takes only with LF."""
+        for path in _entries(folder):
+            if not path.is_file() or path.stat().st_size > _LARGEST_TEMPLATE:
+                continue
+            if b"\0" in (data := path.read_bytes()):
+                continue
+            if self._is_script(path, os.fsdecode(data[:5].removeprefix(BOM_UTF8))):
+                yield path, os.fsdecode(re.sub(rb"\r\n?", b"\n", data.removeprefix(BOM_UTF8)))
+            elif b"{{" in data and _PLACE.search(text := os.fsdecode(data)):
+                yield path, text
+
+
+def _script_in(words: list[str]) -> int | None:
+    """Which of a command's words a shell reads as its script."""
+    shell = next((at for at, word in enumerate(words) if Path(word).name in _SHELLS), len(words))
+    return next((at for at in range(shell + 1, len(words)) if not words[at].startswith("-")), None)
 
 
 def _entries(folder: Path) -> Iterator[Path]:
@@ -129,11 +149,3 @@ def _entries(folder: Path) -> Iterator[Path]:
         elif path.is_dir() and path.name != ".git" and not (path / "campaign.json").exists():
             yield path
             yield from _entries(path)
-
-
-def _templates(folder: Path) -> Iterator[tuple[Path, str]]:
-    for path in _entries(folder):
-        if path.is_file() and path.stat().st_size <= _LARGEST_TEMPLATE:
-            data = path.read_bytes()
-            if b"{{" in data and b"\0" not in data and _PLACE.search(text := os.fsdecode(data)):
-                yield path, text

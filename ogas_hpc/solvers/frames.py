@@ -1,7 +1,7 @@
 """What a solver yields, made fit for training or refused."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ogas_hpc.domain import Array, Point, Shape
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.errors import SimulationError, malformed
+from ogas_hpc.solvers.flaws import AXES, first_not_finite, flaw_in
 from ogas_hpc.solvers.meshes import CheckedFrame, MeshFollower, MeshFrame, between
 
 _MOST_UNNAMED = 15
@@ -20,34 +21,34 @@ _UNEVEN = 0.1
 """The share by which the time between two frames may differ from that between the first two."""
 
 
-def checked(yielded: ArrayLike, shape: Shape | None, number: int) -> Array:
+def checked(
+    yielded: ArrayLike, shape: Shape | None, number: int, fields: Sequence[str] = ()
+) -> Array:
     """Return frame `number` as finite, contiguous float32 of the campaign's shape, if known.
 
     On meshes, that shape is (channels,).
     """
     try:
-        values = np.asarray(yielded)
-    except (TypeError, ValueError, RuntimeError) as error:
-        fix = "give all fields one shape; each component of a vector is a field"
-        raise malformed(f"frame {number} is not an array: {error}", fix) from error
-    if values.dtype.kind not in "biuf":
-        fix = "yield real arrays; a complex field is two channels"
-        raise malformed(f"frame {number} has type {values.dtype}", fix)
-    if not (2 <= values.ndim <= 4 and values.size):
-        fix = "yield (channels, *grid) with 1 to 3 grid axes; a single field is `field[None]`"
-        raise malformed(f"frame {number} has shape {values.shape}", fix)
-    _require_shape(values, shape, number)
-    if values.dtype != np.float32 or not values.flags.c_contiguous:
-        values = _converted(values)
+        given = np.asarray(yielded)
+        sound = given.dtype.kind in "biuf" and 2 <= given.ndim <= 4 and given.size > 0
+    except (TypeError, ValueError, RuntimeError):
+        sound = False
+    if not sound:
+        flaw = flaw_in(yielded, fields) or f"is empty; {AXES}"
+        raise SimulationError("shape", f"frame {number} {flaw}")
+    _require_shape(given, shape, number)
+    ready = given.dtype == np.float32 and given.flags.c_contiguous
+    values = given if ready else _converted(given)
     if not np.isfinite(values).all():
-        raise SimulationError("diverged", f"frame {number} is not finite")
+        where = first_not_finite(given, values, fields)
+        raise SimulationError("diverged", f"frame {number} is not finite: {where}")
     return values
 
 
 def values_of(frame: Frame, shape: Shape | None, number: int) -> Array:
     """As `checked` gives them, without a second pass over a frame that has had one."""
     if not isinstance(frame, CheckedFrame):
-        return checked(frame.values, shape, number)
+        return checked(frame.values, shape, number, frame.fields)
     values: Array = frame.values
     _require_shape(values, shape, number)
     return values
@@ -56,8 +57,8 @@ def values_of(frame: Frame, shape: Shape | None, number: int) -> Array:
 def _require_shape(values: Array, shape: Shape | None, number: int) -> None:
     if shape and shape not in (values.shape, values.shape[:1]):
         others = shape if shape[1:] else f"({shape[0]}, points)"
-        detail = f"frame {number} has shape {values.shape}, and others {others}"
-        raise SimulationError("shape", detail)
+        cause = f"frame {number} has shape {values.shape}, and others {others}"
+        raise malformed(cause, "give all the same fields, and one grid or else `positions`")
 
 
 def _converted(values: Array) -> Array:
@@ -86,7 +87,7 @@ def tidied(
     shape, fields, mesh = None, None, MeshFollower(steady)
     for number, each in enumerate(yielded):
         frame = each if isinstance(each, Frame) else Frame(each)
-        values = checked(frame.values, shape, number)
+        values = checked(frame.values, shape, number, frame.fields)
         mesh.follow(frame, values.shape, number)
         if frame.fields and not len(set(frame.fields)) == len(frame.fields) == len(values):
             cause = f"frame {number} has {len(values)} channels, and the names {frame.fields}"

@@ -49,9 +49,13 @@ def _beside(name: str) -> Any:
     return module
 
 
+class _MalformedError(Exception):
+    """A frame that the wire cannot carry. The worker checks those that it can."""
+
+
 class _Client:
     def __init__(self) -> None:
-        self.wire = _beside("solvers/wire.py")
+        self.wire, self._flaws = _beside("solvers/wire.py"), _beside("solvers/flaws.py")
         self._pending: list[Any] = []
         self._held, self._flushed, self._on_mesh = 0, 0.0, False
         self._connection = socket.socket(socket.AF_UNIX)
@@ -76,7 +80,9 @@ class _Client:
         (length,) = self.wire.LENGTH.unpack(self.wire.fill(self._connection, bytearray(8)))
         return bytes(self.wire.fill(self._connection, bytearray(length)))
 
-    def send(self, frame: Any) -> None:
+    def send(self, frame: Any, number: int) -> None:
+        if flaw := self._flaws.flaw_in(frame.values, frame.fields):
+            raise _MalformedError(f"frame {number} {flaw}")
         self._on_mesh |= frame.positions is not None
         (self._send_on_mesh if self._on_mesh else self._send_on_grid)(frame)
         self.say(self.wire.FRAME, time=frame.time)
@@ -87,7 +93,9 @@ class _Client:
         for key in ("features", "regions"):
             arrays += [(key, str(name), array) for name, array in getattr(frame, key).items()]
         arrays, data = [each for each in arrays if each[2] is not None], io.BytesIO()
-        for _, _, array in arrays:
+        for key, name, array in arrays:
+            if flaw := self._flaws.not_real(array):
+                raise _MalformedError(f"a frame's `{key}{f'[{name!r}]' * bool(name)}` {flaw}")
             np.save(data, np.asarray(array), allow_pickle=False)
         names = [[each[:2] for each in arrays], list(frame.fields), dict(frame.units)]
         self.say(self.wire.MESH, json.dumps(names), sizes=[0, 0, 0, data.tell()])
@@ -97,7 +105,8 @@ class _Client:
     def _send_on_grid(self, frame: Any) -> None:
         names = frame.fields or [f"{self.wire.UNNAMED}{at}" for at in range(len(frame.values))]
         if len(names) != len(frame.values):
-            raise ValueError(f"a frame has {len(frame.values)} channels, and the names {names}")
+            cause = f"a frame has {len(frame.values)} channels, and the names {names}"
+            raise _MalformedError(f"{cause}; give each channel a name of its own")
         for at, name in enumerate(names):
             values = np.asarray(frame.values[at]).astype("f4", "C", "same_kind")
             start, grid = ((), values.shape) if frame.grid is None else (frame.start, frame.grid)
@@ -131,11 +140,14 @@ def _main(reference: str, kind: str) -> None:
         frames = iter(frames_of(simulate, point, kind == "steady"))
         first = list(itertools.islice(frames, 1))  # By now the solver has started its MPI.
         client.say(client.wire.OPEN, sizes=[0, 0, 0, *_rank(), client.wire.VERSION])
-        for each in itertools.chain(first, frames):
-            client.send(each if hasattr(each, "fields") else as_frame(() if each is None else each))
+        for number, each in enumerate(itertools.chain(first, frames)):
+            frame = each if hasattr(each, "fields") else as_frame(() if each is None else each)
+            client.send(frame, number)
         client.say(client.wire.CLOSE)
-    except (Exception, SystemExit):
-        client.say(client.wire.FAILED, traceback.format_exc(limit=-3).strip()[-2000:])
+    except (Exception, SystemExit) as error:
+        malformed = isinstance(error, _MalformedError)
+        text = str(error) if malformed else traceback.format_exc(limit=-3).strip()
+        client.say(client.wire.FAILED, text[-2000:], sizes=[0, 0, 0, malformed])
         os._exit(1)  # MPI_Finalize would wait for ranks that wait for this one.
 
 

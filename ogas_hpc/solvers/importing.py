@@ -56,6 +56,7 @@ def import_meshes(
     every = [*runs, *spare]
     if len({tuple(sorted(point)) for _, point in every}) != 1:
         raise CampaignError("the tables have no rows, or different columns", "use --parameter")
+    _settle_texts([point for _, point in every], named=bool(parameters))
     space, steady = space_of([point for _, point in every]), all(len(r[0]) == 1 for r in every)
     problem = Problem(
         name=target.stem,
@@ -91,6 +92,17 @@ def import_meshes(
 
     write_archive(target, problem, runs, spare, copy)
     return problem
+
+
+def _settle_texts(points: list[Point], named: bool) -> None:
+    """Spell each choice one way, and refuse what looks like the runs' names or notes."""
+    for name in [name for name, value in points[0].items() if isinstance(value, str)]:
+        spellings: dict[str, str] = {}
+        for point in points:
+            point[name] = spellings.setdefault(str(point[name]).casefold(), point[name])
+        if len(spellings) == len(points) > 2 and not named:
+            cause = f'the column "{name}" has another text for each run'
+            raise CampaignError(cause, "name the columns that are parameters, with --parameter")
 
 
 def _frames(files: list[Path], settings: ProgramSettings, steady: bool) -> list[MeshFrame]:

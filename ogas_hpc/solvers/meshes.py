@@ -79,7 +79,8 @@ class MeshFollower:
         if self.geometry and shape[1:] != (points := self.geometry.weights.shape):
             fix = "transpose them to" if shape[:1] == points else "give them as"
             cause = f"frame {number} has values of shape {shape}, on a mesh of {points[0]} points"
-            raise malformed(cause, f"{fix} (channels, points)")
+            vectors = "; each component of a vector is a field" * (len(shape) > 2)
+            raise malformed(cause, f"{fix} (channels, points){vectors}")
 
     def _move(self, frame: Frame, number: int) -> None:
         kind, last = kind_of(frame), self.geometry

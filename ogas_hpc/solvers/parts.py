@@ -46,9 +46,11 @@ class Assembly:
             for part in parts:
                 fields[part.field].append(part)
         grids = {part.grid for parts in fields.values() for part in parts}
-        if len(grids) != 1:
+        if not grids:
+            raise malformed(f"frame {number} is empty", "send a field before a frame ends")
+        if len(grids) > 1:
             cause = f"the fields of frame {number} have the grids {sorted(grids)}"
-            raise malformed(cause, "send one field or more, all on one grid")
+            raise malformed(cause, "send all on one grid")
         wholes = [_whole(parts, f'"{name}" in frame {number}') for name, parts in fields.items()]
         named = [name for name in fields if not name.startswith(UNNAMED)]
         units = {name: fields[name][0].unit for name in named if fields[name][0].unit}

@@ -42,6 +42,8 @@ def format_of(pattern: str) -> str:
 
 def on_grid(positions: Array) -> Array:
     """Rows of a rectilinear grid in any order, to their indices as an array of its shape."""
+    if not np.isfinite(positions).all():
+        raise ValueError("a coordinate is not finite; give every place one")
     ranks = []
     for axis in np.asarray(positions, float).T:
         gaps = np.diff(ordered := np.sort(axis))
@@ -83,8 +85,8 @@ class Reader:
                     if name in fields:
                         found[name] = fields[name](None)
                     elif vector in fields and part in _COMPONENTS:
-                        found[name] = fields[vector](_COMPONENTS[part])
-            except (Exception, SystemExit) as error:  # Each library has its own; meshio exits.
+                        found[name] = _component(fields[vector], vector, part)
+            except Exception as error:  # Each library has its own.
                 cause = f"{os.path.relpath(file, self._case)} cannot be read: {error}"
                 raise SimulationError("shape", cause) from error
         for name in self._needed:
@@ -114,7 +116,8 @@ class Reader:
         if len(names) == len(self._formats):
             names, values = [names[index]], values if len(values) == 1 else values[None]
         elif len(self._formats) > 1 or len(values) != len(names):
-            raise ValueError(f"its shape is {values.shape}, for {len(names)} program.fields")
+            cause = f"its shape is {values.shape}, for {len(names)} program.fields"
+            raise ValueError(f"{cause}; name one for each file, or each index of its first axis")
         return {name: partial(_stored, values, at) for at, name in enumerate(names)}
 
     def _csv(self, file: Path) -> _Fields:
@@ -142,6 +145,13 @@ class Reader:
         return on_grid(openfoam.cell_centres(folder))
 
 
+def _component(read: Callable[[int | None], Array], vector: str, part: str) -> Array:
+    try:
+        return read(_COMPONENTS[part])
+    except IndexError:
+        raise ValueError(f'"{vector}" has no component {part}; correct the field') from None
+
+
 def _hdf5(file: Path) -> _Fields:
     import h5py
 
@@ -155,10 +165,19 @@ def _hdf5(file: Path) -> _Fields:
     return {f"{root}{name}": partial(read, name) for name in names for root in ("", "/")}
 
 
-def _vtk(file: Path) -> _Fields:
+def read_vtk(file: Path) -> Any:
+    """Not by `meshio.read`, which prints its cause and exits."""
     import meshio
 
-    mesh = meshio.read(file)
+    try:
+        return (meshio.vtu if file.suffix.lower() == ".vtu" else meshio.vtk).read(str(file))
+    except meshio.ReadError as error:
+        cause = f"it is not a whole {file.suffix} file" + f" ({error})" * bool(str(error))
+        raise ValueError(f"{cause}; see whether ParaView opens it, and save it again") from error
+
+
+def _vtk(file: Path) -> _Fields:
+    mesh = read_vtk(file)
 
     def at_points(name: str, component: int | None) -> Array:
         return _placed(mesh.point_data[name], on_grid(mesh.points), component)
@@ -174,9 +193,7 @@ def _vtk(file: Path) -> _Fields:
 
 
 def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
-    import meshio
-
-    mesh = meshio.read(file)
+    mesh = read_vtk(file)
     arrays = vtk_arrays(mesh, lies_in_cells(mesh, settings.fields), sized=not settings.weights)
     return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
 

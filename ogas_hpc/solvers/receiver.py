@@ -115,7 +115,7 @@ class Receiver:
                 self._selector.unregister(connection)
                 connection.close()
             case wire.FAILED:
-                raise SimulationError("crashed", text)
+                raise SimulationError("shape" if numbers[3] else "crashed", text)
             case _:
                 raise _foreign()
         return None

@@ -23,7 +23,7 @@ PART = 4  # The text is a field's name, then perhaps a tab and its unit. Floats 
 FRAME = 5  # This rank has sent all its parts of a frame.
 CLOSE = 6
 POINT = 7  # The answer is the whole point, as JSON.
-FAILED = 8  # The text is a traceback.
+FAILED = 8  # The text is a traceback or, if shape[0] is set, what is wrong with a frame.
 MESH = 9  # Python only. The text is JSON that names arrays, which follow as shape[0] bytes of .npy.
 
 BATCH, LINGER = 2**20, 0.1

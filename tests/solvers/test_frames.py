@@ -26,11 +26,11 @@ def test_any_real_type_and_memory_order_arrives_the_same(yielded):
     ("yielded", "failure", "words"),
     [
         (VALUES * np.nan, "diverged", "frame 7 is not finite"),
-        (VALUES * 1e300, "diverged", "not finite"),
+        (VALUES * 1e300, "diverged", r"1e\+300 at \[0, 1\], too large for float32"),
         (VALUES * 1j, "shape", "two channels"),
         (VALUES[:1], "shape", r"\(1, 3, 4\), and others \(2, 3, 4\)"),
         (np.zeros(5), "shape", r"field\[None\]"),
-        ([[1, 2], [3]], "shape", "not an array"),
+        ([[1, 2], [3]], "shape", "channel 1 of shape"),
         (None, "shape", "real arrays"),
     ],
 )

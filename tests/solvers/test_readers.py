@@ -55,6 +55,9 @@ def test_vtk_points_and_cells_are_put_on_their_grid(tmp_path, name):
     assert np.array_equal(frames(reading(tmp_path, [name], ["U.x", "U.y"])), [[U, -U]])
     assert np.array_equal(frames(reading(tmp_path, [name], ["p"])), [[[[0, 2, 4], [1, 3, 5]]]])
     assert "list its components" in failure(reading(tmp_path, [name], ["U"]))
+    assert '"U" has no component 3' in failure(reading(tmp_path, [name], ["U.3"]))
+    (tmp_path / name).write_text("<html>")
+    assert f"not a whole {name[2:]} file" in failure(reading(tmp_path, [name], ["p"]))
 
 
 @pytest.mark.parametrize(
@@ -67,8 +70,11 @@ def test_vtk_points_and_cells_are_put_on_their_grid(tmp_path, name):
         "Run 3: u against x and y\n\n" + TABLE.replace("\n", "\n,,,\n"),
         "# " + TABLE.replace(",", "D0   ").replace("xD0   yD0   uD0", "x y u"),
         '"' + TABLE.replace(",", '","').replace("\n", '"\n"')[:-1],
+        TABLE.replace("\n", "\n[m],[m],m/s,1/s\n", 1),
+        TABLE.replace("-", "−"),
+        TABLE.replace(",", " ").replace(" 0.0 -0.0", " 0.1-100 -0.1-100"),
     ],
-    ids=["clean", "windows", "decimal comma", "tabs", "title", "fortran", "quoted"],
+    ids=["clean", "windows", "comma", "tabs", "title", "fortran", "quoted", "units", "−", "tiny"],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "s7.csv").write_bytes(text.encode())
@@ -80,10 +86,28 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (TABLE.rsplit("\n", 2)[0], "do not fill a rectilinear grid"),
         (TABLE.replace(".", ","), "do not match the 4 columns"),
-        (TABLE + "#DIV/0!,1,2,3", "#DIV/0!"),
+        (TABLE + "\n#DIV/0!,1,2,3", 'line 15, x: "#DIV/0!" is not a number; write plain'),
+        (TABLE + "1,2,3", "line 14, v: a value is missing"),
+        ("x,y,u,v\n****,****,****,****", "widen the program's format"),
+        (TABLE + "nan,1,2,3", "a coordinate is not finite"),
+        ("x,y,u,v\n", "no rows under line 1"),
+        ("", "it is empty"),
         (TABLE.replace("x,y", "a,b"), "names the columns x, y"),
     ],
 )
 def test_a_table_that_is_unclear_is_refused(tmp_path, text, words):
     (tmp_path / "s7.csv").write_text(text)
     assert words in failure(reading(tmp_path, ["s7.csv"], coordinates=["x", "y"]))
+
+
+@pytest.mark.parametrize("command", ["./run", "sh run"])
+def test_a_script_saved_on_windows_runs_and_other_files_keep_their_line_ends(tmp_path, command):
+    (case := tmp_path / "case").mkdir()
+    (case / "run").write_bytes(
+        b"\xef\xbb\xbf#!/bin/sh\r\necho u > o0.csv\r\nwc -c <in >>o0.csv\r\n"
+    )
+    (case / "run").chmod(0o755)
+    (case / "in").write_bytes(b"{{ a }}\r\n")
+    keys = {"case": "case", "commands": command, "output": "o*.csv", "fields": "u"}
+    campaign = settings(tmp_path, {f"program.{key}": value for key, value in keys.items()})
+    assert np.array_equal(frames(campaign), [[[len("0.5\r\n")]]])
