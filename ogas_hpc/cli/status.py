@@ -9,6 +9,7 @@ from ogas_hpc.cli.summary import details, headline, progress
 from ogas_hpc.coordinator.overview import overview
 from ogas_hpc.domain import Status
 from ogas_hpc.schedulers import Job
+from ogas_hpc.schedulers.steps import scancel_id
 from ogas_hpc.store.directory import CampaignDirectory
 
 
@@ -18,6 +19,7 @@ def command(path: Directory, as_json: AsJson = False) -> None:
     status, jobs = overview(directory)
     if as_json:
         checkpoints = [one.relative_to(directory.path) for one in directory.checkpoints.paths()]
+        jobs = [msgspec.structs.replace(job, id=scancel_id(directory.path, job)) for job in jobs]
         more = {"jobs": jobs, "checkpoints": checkpoints}
         print(msgspec.json.encode(msgspec.structs.asdict(status) | more, enc_hook=str).decode())
     else:

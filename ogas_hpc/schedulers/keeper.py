@@ -110,6 +110,7 @@ class Keeper:
         node = steps.place(loads, entry.submission.role, entry.submission.gpus)
         # What the allocation was asked for would otherwise become each step's default.
         variables = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_FOR_STEPS)}
+        steps.number_file(entry.directory, entry.id).unlink(missing_ok=True)  # A requeue's.
         note(entry.runs_file, "start 0")
         with entry.log.open("ab") as log:
             srun = subprocess.Popen(

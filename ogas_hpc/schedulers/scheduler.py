@@ -189,7 +189,8 @@ class Scheduler:
 
     def _add_steps(self, drafts: list[Submission]) -> list[str]:
         allocation = self._open_allocation()
-        ids = [f"{allocation.id}-{each.name.rpartition('-')[2]}" for each in drafts]
+        job = allocation.id if allocation.submission.kind == "slurm" else os.environ["SLURM_JOB_ID"]
+        ids = [f"{job}-{each.name.rpartition('-')[2]}" for each in drafts]
         name = allocation.submission.name
         self._registry.write(*(
             replace(each, ids=(id,), allocation=name, script=self._scripts.body(each))

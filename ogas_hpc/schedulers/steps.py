@@ -1,13 +1,15 @@
 """A single allocation: how large it must be, where its steps go, and what state they are in."""
 
+import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.cluster import Resources
 from ogas_hpc.config.levels import in_pool
 from ogas_hpc.domain import Role
-from ogas_hpc.schedulers.job import ENDED
+from ogas_hpc.schedulers.job import ENDED, Job
 from ogas_hpc.schedulers.registry import Entry, Sighting
 
 Load = tuple[int, int]
@@ -73,3 +75,19 @@ def look(entry: Entry, allocation: Sighting) -> Sighting:
     billed = entry.submission.role == "trainer"
     seen_cpus, seen_gpus = (allocation.cpus, allocation.gpus) if billed else (0, 0)
     return Sighting(seen.key, state, seen_cpus, seen_gpus, seen.started, seen.seconds)
+
+
+def number_file(directory: Path, id: str) -> Path:
+    """Where a step says what Slurm has numbered it. We name steps before Slurm knows of them."""
+    return directory / "jobs" / f"{id}.step"
+
+
+def scancel_id(directory: Path, job: Job) -> str:
+    """A step's id is JOB-NAME. To cancel the trainer is to cancel the campaign, and so its JOB."""
+    allocation, _, name = job.id.partition("-")
+    if not name or job.role == "trainer":
+        return allocation
+    with contextlib.suppress(FileNotFoundError):
+        if number := number_file(directory, job.id).read_text():
+            return f"{allocation}.{number}"
+    return job.id

@@ -81,7 +81,7 @@ def test_all_roles_fit_in_one_allocation(campaign, login, salloc):
     run.command(*salloc, "env", submit, run.file, "--dir", run.path, "--wait")
     jobs = run.assert_finished()["jobs"]
     assert {job["role"] for job in jobs} == {"trainer", "solvers", "sampler"}
-    assert len({job["id"].split("-")[0] for job in jobs}) == 1
+    assert len({job["id"].split(".")[0].split("-")[0] for job in jobs}) == 1
 
 
 def test_without_slurm_commands_on_the_nodes_a_warning_interrupts(campaign, login, tmp_path):

@@ -1,11 +1,13 @@
 """All roles as steps of one job."""
 
+import json
 import subprocess
 import sys
 from contextlib import ExitStack
 
 import pytest
 
+from ogas_hpc.cli import status
 from tests.schedulers.stage import ENTRY, until
 
 pytestmark = [pytest.mark.slurm, pytest.mark.slow]
@@ -70,6 +72,22 @@ def test_the_warning_reaches_the_trainer_which_requeues_every_step(slurm, stage)
     slurm.run("scancel", allocation)
     assert run.ended(trainer.id).state == "cancelled"
     assert run.events("terminated", id=trainer.id)[-1]["by_person"]
+    assert run.reopen().was_cancelled(trainer.id)
+
+
+def test_scancel_takes_the_ids_that_status_gives(slurm, stage, capsys):
+    run = stage(**ONE, solvers={"workers": 2})
+    run.launch()
+    run.wait("start", 3)
+    trainer, first, second = run.alive()
+    capsys.readouterr()
+    status.command(run.directory, as_json=True)
+    shown = [job["id"] for job in json.loads(capsys.readouterr().out)["jobs"]]
+    slurm.run("scancel", shown[2])
+    run.ended(second.id)
+    assert [job.id for job in run.alive()] == [trainer.id, first.id]
+    slurm.run("scancel", shown[0])
+    assert run.ended(trainer.id).state == "cancelled"
     assert run.reopen().was_cancelled(trainer.id)
 
 
