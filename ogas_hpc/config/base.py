@@ -12,6 +12,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
 )
@@ -87,7 +88,13 @@ class Settings(BaseModel):
     @classmethod
     def _keep_kinds_apart(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         """Take 1e4 for a whole number, but never `true` or "12" for a number."""
-        result = validate(value)
+        try:
+            result = validate(value)
+        except ValidationError as error:  # A keyword may be in any letter case.
+            keyword = any(each["type"] == "literal_error" for each in error.errors())
+            if not (keyword and isinstance(value, str)):
+                raise
+            result = validate(value.lower())
         if isinstance(result, bool):
             if not isinstance(value, bool):
                 raise refusal(f"{value!r} is not true or false", "write true or false, unquoted")
