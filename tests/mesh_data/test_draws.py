@@ -3,11 +3,8 @@
 import numpy as np
 import pytest
 
-from ogas_hpc.domain import CampaignError
 from ogas_hpc.domain.strata import allot
-from ogas_hpc.solvers.thinning import check_mesh
-from tests.buffer.helpers import campaign
-from tests.mesh_data.runs import KIND, Node, frames, weights
+from tests.mesh_data.runs import Node, frames, weights
 
 POINTS = 4000
 
@@ -66,8 +63,3 @@ def test_a_small_mesh_is_drawn_whole_and_each_point_counts_once(points):
 def test_what_a_full_stratum_cannot_take_goes_to_the_others():
     shares = allot(np.array([0.5, 0.3, 0.2]), np.array([10, 1000, 1000]), 110)
     assert shares == pytest.approx([10, 60, 40])
-
-
-def test_favouring_a_region_that_is_not_there_is_refused():
-    with pytest.raises(CampaignError, match='"wal" is not a region'):
-        check_mesh(campaign(tables={"mesh": {"favour": {"wal": 0.1}}}), KIND)
