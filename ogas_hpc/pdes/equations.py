@@ -2,10 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import repeat
 from typing import Any, ClassVar
 
-from ogas_hpc.pdes.grid import Grid, Spectrum
+from ogas_hpc.pdes.grid import Grid, Spectrum, Term
 
 
 class PDE(ABC):
@@ -41,9 +43,9 @@ class PDE(ABC):
     @abstractmethod
     def nonlinear(self, u_hat: Spectrum) -> Spectrum: ...
 
-    def least_substeps(self, u_hat: Spectrum) -> Any:
-        """Optional: spares the solver finding a stable, accurate step by trial."""
-        return 1
+    def least_substeps(self, u_hat: Spectrum) -> Iterable[float]:
+        """Optional: spares each simulation finding a stable, accurate step by trial."""
+        return repeat(1)
 
     @staticmethod
     def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
@@ -78,18 +80,15 @@ class KuramotoSivashinsky(PDE):
         return sum(self.growth * k**2 - self.damping * k**4 for k in self.k)
 
     def nonlinear(self, u_hat: Spectrum) -> Spectrum:
-        squares = self.grid.to_physical(self._gradient * u_hat)
+        squares = self.grid.slopes(u_hat)
         squares *= squares
         total = squares[:, :1] + squares[:, 1:] if self.dimensions == 2 else squares
         return self._without_mean * self.grid.to_spectral(total)
 
     @cached_property
-    def _gradient(self) -> Spectrum:
-        return self.grid.constant(1j * self.grid.xp.concatenate(self.k, axis=1))
-
-    @cached_property
     def _without_mean(self) -> Spectrum:
-        return self.grid.constant(-self.strength / 2 * (sum(k**2 for k in self.k) > 0))
+        factor = -self.strength / 2 * (2 * math.pi / self.length) ** 2
+        return self.grid.constant(factor * (sum(k**2 for k in self.k) > 0))
 
 
 class KS1D(KuramotoSivashinsky):
@@ -109,8 +108,8 @@ class KS2D(KuramotoSivashinsky):
     def length(self) -> Any:
         return self.coefficient
 
-    def least_substeps(self, u_hat: Spectrum) -> int:
-        return 4
+    def least_substeps(self, u_hat: Spectrum) -> Iterable[float]:
+        return repeat(4)
 
     @staticmethod
     def economise(coefficient: float, points: int, highest: int) -> tuple[int, int]:
@@ -145,12 +144,21 @@ class GrayScott(PDE):
     def nonlinear(self, u_hat: Spectrum) -> Spectrum:
         state = self.grid.to_physical(u_hat)
         reaction = self.grid.to_spectral(state[:, :1] * state[:, 1:] ** 2)
-        change = self.grid.xp.concatenate([-reaction, reaction], axis=1)
-        change[:, 0, 0, 0] += self.feed
-        return change
+        return self._signs * reaction + self._feed
 
-    def least_substeps(self, u_hat: Spectrum) -> int:
-        return 16
+    def least_substeps(self, u_hat: Spectrum) -> Iterable[float]:
+        return repeat(14)
+
+    @cached_property
+    def _signs(self) -> Spectrum:
+        ones = self.grid.xp.ones_like(self.grid.modes[0])
+        return self.grid.constant(self.grid.xp.concatenate([-ones, ones], axis=1))
+
+    @cached_property
+    def _feed(self) -> Spectrum:
+        feed = self.grid.xp.zeros_like(self._signs)
+        feed[:, 0, 0, 0] = self.feed
+        return feed
 
 
 class Kolmogorov(PDE):
@@ -172,19 +180,15 @@ class Kolmogorov(PDE):
         return -self.coefficient * sum(k**2 for k in self.k) - 0.2
 
     def nonlinear(self, u_hat: Spectrum) -> Spectrum:
-        # Basdevant's form of the advection takes four transforms in place of five.
-        u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
-        normal, shear = self._stresses
-        change = normal * self.grid.to_spectral(v * v - u * u)
-        change += shear * self.grid.to_spectral(u * v)
+        change = self._advection(u_hat)
         change[:, 0, 0, 4] -= 2
         return change
 
-    def least_substeps(self, u_hat: Spectrum) -> Any:
+    def least_substeps(self, u_hat: Spectrum) -> Iterable[float]:
         u, v = (self.grid.to_physical(factor * u_hat) for factor in self._velocity)
-        speed = self.grid.numpy(self.grid.xp.amax(abs(u) + abs(v), axis=(1, 2, 3)))
+        speeds = self.grid.xp.amax(abs(u) + abs(v), axis=(1, 2, 3)).tolist()
         # The method's CFL limit is 0.72; viscosity allows a little more.
-        return self.frame_step * speed * self.grid.highest / 0.8
+        return [self.frame_step * speed * self.grid.highest / 0.8 for speed in speeds]
 
     @cached_property
     def _velocity(self) -> list[Spectrum]:
@@ -193,6 +197,7 @@ class Kolmogorov(PDE):
         return [self.grid.constant(1j * k * stream) for k in (ky, -kx)]
 
     @cached_property
-    def _stresses(self) -> list[Spectrum]:
+    def _advection(self) -> Term:
+        """Basdevant's form needs only u² - v² and uv, so four transforms in place of five."""
         kx, ky = self.k
-        return [self.grid.constant(-kx * ky), self.grid.constant(ky**2 - kx**2)]
+        return self.grid.complex_square(self._velocity, [kx * ky, ky**2 - kx**2])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import pairwise
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,23 +32,27 @@ class Stepper:
         self.pde, self.grid, self.order = pde, pde.grid, pde.order
         self._nonlinear = self.grid.accelerate(pde.nonlinear)
         self._weights = lru_cache(maxsize=8)(partial(_weigh, pde))
+        self._trace = self.grid.constant(0 * pde.linear() + TRACE)
 
     def frames(self, u: Spectrum) -> Iterator[Spectrum]:
         """Yield the later frames. One whose error is too large is redone with more substeps."""
         pde, history = self.pde, None
         wanted = [self.order if math.isfinite(norm) else math.inf for norm in self._norms(u)]
         while True:
-            wanted = np.maximum(wanted, pde.least_substeps(u)).tolist()
+            wanted = list(map(max, pde.least_substeps(u), wanted))
             while True:
-                lost = [row for row, count in enumerate(wanted) if not count <= MOST_SUBSTEPS]
-                counts = tuple(math.ceil(n) if n <= MOST_SUBSTEPS else self.order for n in wanted)
+                counts = tuple([math.ceil(n) if n <= MOST_SUBSTEPS else self.order for n in wanted])
                 new, errors = self.frame(history or self.start(u, counts), counts)
-                ideal = list(map(self._ideal, counts, errors))
-                rough = {row for row, error in enumerate(errors) if not error <= pde.tolerance}
-                if not (again := rough.difference(lost)):
+                lost, rough = [], []
+                for row, count in enumerate(wanted):
+                    if not count <= MOST_SUBSTEPS:
+                        lost.append(row)
+                    elif not errors[row] <= pde.tolerance:
+                        rough.append(row)
+                        wanted[row] = self._ideal(counts[row], errors[row])
+                if not rough:
                     break
-                wanted = [ideal[row] if row in again else n for row, n in enumerate(wanted)]
-            history, u, wanted = new, new.u, ideal
+            history, u, wanted = new, new.u, list(map(self._ideal, counts, errors))
             for row in lost:
                 u[row], wanted[row] = math.nan, math.inf
             yield u
@@ -79,13 +83,12 @@ class Stepper:
         # The first difference that the method leaves out is about the error of a substep.
         differences = terms
         for _ in range(self.order):
-            differences = [later - sooner for later, sooner in pairwise(differences)]
+            differences = list(map(sub, differences, differences[1:]))
         sizes = zip(counts, self._norms(weights[-1] * differences[0]), self._norms(u), strict=True)
         # Shorter substeps would not cure rounding, which derivatives amplify on fine grids.
         rounding = 1.5e-8 * self.grid.highest
         errors = [count * max(error / (norm + 1e-15) - rounding, 0) for count, error, norm in sizes]
-        u = u + TRACE - TRACE
-        return History(u, terms[: self.order], counts), errors
+        return History(u + self._trace - self._trace, terms[: self.order], counts), errors
 
     def _substep(
         self, weights: list[Spectrum], u: Spectrum, terms: list[Spectrum]
@@ -115,7 +118,7 @@ class Stepper:
 
     def _norms(self, spectrum: Spectrum) -> list[float]:
         rows = spectrum.reshape(len(spectrum), -1)
-        return [square**0.5 for square in self.grid.xp.linalg.vecdot(rows, rows).real.tolist()]
+        return [abs(square) ** 0.5 for square in self.grid.xp.linalg.vecdot(rows, rows).tolist()]
 
 
 def _weigh(pde: PDE, counts: tuple[int, ...]) -> list[Spectrum]:

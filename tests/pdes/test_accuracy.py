@@ -8,7 +8,7 @@ from scipy.signal import resample
 
 from ogas_hpc.pdes import make
 from ogas_hpc.pdes.equations import PDE
-from ogas_hpc.pdes.grid import MatrixGrid
+from ogas_hpc.pdes.grid import FFTGrid, MatrixGrid
 from ogas_hpc.pdes.solver import Solver
 from ogas_hpc.pdes.stepping import Stepper
 from ogas_hpc.pdes.suite import SUITE
@@ -146,3 +146,15 @@ def test_the_hardest_corner_stays_finite_on_the_papers_grid(name):
     solver = make(name, 800 if "1d" in name else 256)
     point = corners(solver)[2 if name == "kolmogorov" else 3]
     assert abs(np.array(list(solver.simulate([point], 5)))).max() < 100
+
+
+@pytest.mark.parametrize("points", [34, 45])
+def test_matrices_and_ffts_give_the_same_terms(points):
+    field = np.random.default_rng(0).standard_normal((2, 1, points, points), np.float32)
+    grids = MatrixGrid(points, 2, 10), FFTGrid(points, 2, 10, threads=1)
+    for name in ("ks2d", "kolmogorov"):
+        terms = [
+            SUITE[name].pde(grid, grid.column(np.array([9, 20]))).nonlinear(grid.to_spectral(field))
+            for grid in grids
+        ]
+        assert worst_error(*terms) < 1e-5
