@@ -1,5 +1,6 @@
 """Where settings come from: a preset, a site's profile, the file and `--set`, in that order."""
 
+import copy
 import os
 import re
 import tomllib
@@ -60,6 +61,12 @@ def file_layer(file: Path) -> Layer:
         cause = f"it is not valid TOML: {error}" + (f": {line[:80]!r}" if line else "")
         raise CampaignError(cause, fix, file=file) from None
     return Layer(str(file), _anchor(table, file.absolute().parent))
+
+
+def table_layer(table: Table, file: Path) -> Layer:
+    """A table that a script has built, in place of `file`'s."""
+    _check_depth(table, file)
+    return Layer(str(file), _anchor(copy.deepcopy(table), file.absolute().parent))
 
 
 def override_layer(override: str) -> Layer:

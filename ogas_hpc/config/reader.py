@@ -10,20 +10,25 @@ from ogas_hpc.config.checks import broken_references, conflicts
 from ogas_hpc.config.faults import Faults, explain
 from ogas_hpc.config.layers import (
     Layer,
+    Table,
     file_layer,
     lookup,
     merge,
     override_layer,
     preset_layer,
     site_layer,
+    table_layer,
 )
 from ogas_hpc.domain import CampaignError
 
 
-def read_campaign(file: Path, overrides: Sequence[str] = ()) -> Campaign:
+def read_campaign(
+    file: Path, overrides: Sequence[str] = (), table: Table | None = None
+) -> Campaign:
     """Read and check a campaign file, with `KEY=VALUE` overrides. No user code is run."""
     try:
-        own = [file_layer(file), *map(override_layer, overrides)]
+        first = file_layer(file) if table is None else table_layer(table, file)
+        own = [first, *map(override_layer, overrides)]
         chosen = merge(*(layer.table for layer in own))
         if "file" in chosen:
             raise CampaignError("there is no such key", "remove it", key="file")

@@ -76,7 +76,9 @@ def import_meshes(
             require_alike(frames[0].kind, problem.mesh, 0)
         except SimulationError as error:
             if error.failure != "diverged":
-                raise CampaignError(error.detail, "nothing was imported", file=files[0]) from error
+                cause, _, fix = error.detail.partition("; ")
+                fix = f"{fix or 'correct the file'} (nothing was imported)"
+                raise CampaignError(cause, fix, file=files[0]) from error
             tell(f"{files[0]}: left out ({error.detail})")
             return
         meshes = tuple(frame.geometry for frame in frames)

@@ -195,6 +195,11 @@ def _vtk(file: Path) -> _Fields:
 def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
     mesh = read_vtk(file)
     arrays = vtk_arrays(mesh, lies_in_cells(mesh, settings.fields), sized=not settings.weights)
+    elsewhere = {*mesh.point_data, *mesh.cell_data} - arrays.keys()
+    for name in (*settings.fields, *settings.mesh_fields):
+        if name not in arrays and elsewhere & {name, name.rpartition(".")[0]}:
+            cause = f'of "{settings.fields[0]}" and "{name}", one is cell data and one point data'
+            raise ValueError(f"{cause}; write both alike, or leave one out")
     return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ogas_hpc.config import Campaign
-from ogas_hpc.config.base import suggest
-from ogas_hpc.domain import Array, CampaignError, Geometry, MeshKind
+from ogas_hpc.domain import Array, Geometry, MeshKind
 from ogas_hpc.domain.parcel import pack
 from ogas_hpc.domain.strata import Strata, allot, fronts, stratify
 from ogas_hpc.solvers.meshes import MeshFrame
@@ -20,16 +19,6 @@ def most_points(campaign: Campaign, channels: int, kind: MeshKind) -> int:
     rows = frames * channels + kind.dimensions + len(kind.features) + len(kind.regions) + 1
     room = campaign.buffer.size // max(_RUNS, _RUNS_PER_WORKER * campaign.in_flight)
     return campaign.mesh.keep or max(campaign.mesh.points, room // (4 * rows))
-
-
-def check_mesh(campaign: Campaign, kind: MeshKind) -> None:
-    """What can be checked only once a frame has shown the problem to be on meshes."""
-    for name in campaign.mesh.favour.keys() - set(kind.regions):
-        fix = suggest(name, kind.regions) if kind.regions else "give the frames `regions`"
-        raise CampaignError(f'"{name}" is not a region of the mesh', fix, key="mesh.favour")
-    if campaign.sampler.needs_surrogate:
-        cause = f"{campaign.sampler.method} scores points before they run, when they have no mesh"
-        raise CampaignError(cause, 'use "ogas" or "breed"', key="sampler.method")
 
 
 def appeal(campaign: Campaign, kind: MeshKind, strata: Strata) -> Array:
