@@ -135,6 +135,7 @@ def _adopting(campaign: Campaign, problem: Problem) -> Campaign:
     known = {
         "kind": problem.kind,
         "periodic": problem.periodic,
+        "centred": problem.centred,
         "conditioning": list(problem.conditioning),
     }
     given = campaign.problem.model_fields_set
