@@ -2,7 +2,8 @@
 
 from ogas_hpc.cli.common import Directory
 from ogas_hpc.cli.status import print_status
-from ogas_hpc.coordinator.overview import cancel, overview
+from ogas_hpc.coordinator.endings import cancel
+from ogas_hpc.coordinator.overview import overview
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.directory import CampaignDirectory
 

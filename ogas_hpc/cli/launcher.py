@@ -1,22 +1,23 @@
 """Starting and resuming campaigns. Nothing is queued or written until every check has passed."""
 
 import itertools
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ogas_hpc.cli.common import print_columns, shown
-from ogas_hpc.config import Campaign, read_campaign, revise
+from ogas_hpc.cli.common import shown
+from ogas_hpc.cli.plan import print_lists, print_plan
+from ogas_hpc.config import read_campaign, revise
 from ogas_hpc.coordinator.admission import admit
+from ogas_hpc.coordinator.endings import cancel
 from ogas_hpc.coordinator.listing import with_lists
-from ogas_hpc.coordinator.overview import cancel, overview
+from ogas_hpc.coordinator.overview import overview
+from ogas_hpc.coordinator.starting import begin, begin_again
 from ogas_hpc.domain import TRAINING, CampaignError
-from ogas_hpc.schedulers import Planned, launch, plan
 from ogas_hpc.store.archive import find_archive
 from ogas_hpc.store.checkpoints import Checkpoint, Damage
 from ogas_hpc.store.directory import CampaignDirectory
-from ogas_hpc.store.lists import Listed, read_lists, write_lists
+from ogas_hpc.store.lists import read_lists
 
 
 def start(
@@ -28,18 +29,18 @@ def start(
     if path and existed and (path.is_file() or any(path.iterdir())):
         raise _taken(path.absolute())
     path = (path or _first_free(file.stem, claim=not dry_run)).absolute()
-    _print_lists(campaign, lists)
+    print_lists(campaign, lists)
     if dry_run:
-        _print_plan(path, campaign)
+        print_plan(path, campaign)
         return None
     try:
-        directory = CampaignDirectory.create(path, campaign, file)
-        write_lists(path, lists)
-        launch(path, campaign)
+        directory = begin(path, campaign, lists)
     except FileExistsError:
         raise _taken(path) from None  # Another submission got there first, so it is not ours.
     except BaseException:
-        _clear(path, keep=existed)
+        if not existed:
+            with suppress(OSError):  # We may have made it, to claim its name.
+                path.rmdir()
         raise
     _announce(directory)
     return directory
@@ -74,18 +75,11 @@ def resume(path: Path, overrides: Sequence[str], dry_run: bool) -> CampaignDirec
     else:
         print("Resuming from step 0: no checkpoint was made.")
     if dry_run:
-        _print_plan(directory.path, campaign)
+        print_plan(directory.path, campaign)
         return None
     if any(job.alive for job in jobs):
         cancel(directory)
-    directory.source = Path(campaign.file or directory.source)
-    directory.reopen(campaign)
-    try:
-        launch(directory.path, campaign)
-    except BaseException:
-        directory.reopen(stored)
-        directory.write_status(status)
-        raise
+    begin_again(directory, campaign, status)
     _announce(directory)
     return directory
 
@@ -127,54 +121,6 @@ def _taken(path: Path) -> CampaignError:
     return CampaignError(cause, fix, file=path, key="--dir")
 
 
-def _clear(path: Path, keep: bool) -> None:
-    """Take back a refused submission. The folder was new or empty."""
-    with suppress(OSError):
-        for entry in path.iterdir():
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
-        if not keep:
-            path.rmdir()
-
-
 def _announce(directory: CampaignDirectory) -> None:
     where = "to Slurm" if directory.campaign.cluster.scheduler == "slurm" else "on this machine"
     print(f"Submitted {where}. See how it goes with: ogas status {shown(directory.path)}")
-
-
-def _print_lists(campaign: Campaign, lists: dict[str, Listed]) -> None:
-    if listed := lists.get(TRAINING):
-        budget, replayed = campaign.budget.simulations, len(listed.rows)
-        if campaign.replay_only:
-            held_out = campaign.validation.simulations
-            print(
-                f"The archive has {replayed:,} simulations to train on and {held_out:,} held out."
-                f" The budget of {budget:,} is {budget / replayed:.3g} times that."
-            )
-        else:
-            whole = "the" if campaign.budget.solver_time else f"{budget:,}"
-            print(
-                f"Of {whole} simulations, {replayed:,} come from an archive,"
-                f" {len(listed.units) - replayed:,} from a design, and the rest from the sampler."
-            )
-
-
-def _print_plan(path: Path, campaign: Campaign) -> None:
-    planned = plan(path, campaign, Path(campaign.file))
-    for job in planned:
-        print(f"# ---- {_label(job)} ----\n{job.script.rstrip()}\n")
-    rows = [("role", "jobs", "CPU hours", "GPU hours", "")]
-    for per_hour, span in ((False, "up to the time limit"), (True, "for each hour of running")):
-        if jobs := [job for job in planned if job.per_hour == per_hour]:
-            rows += [(_label(job), *_cost([job]), "") for job in jobs]
-            rows.append(("total", *_cost(jobs), span))
-    print_columns(rows)
-    print("Nothing was submitted.")
-
-
-def _label(job: Planned) -> str:
-    return f"{job.role} ({job.pool})" if job.pool else job.role
-
-
-def _cost(jobs: Sequence[Planned]) -> tuple[str, str, str]:
-    cpu, gpu = sum(job.cpu_hours for job in jobs), sum(job.gpu_hours for job in jobs)
-    return str(sum(job.count for job in jobs)), f"{cpu:,.1f}", f"{gpu:,.1f}"

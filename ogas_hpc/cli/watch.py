@@ -13,7 +13,8 @@ from ogas_hpc.cli.common import shown
 from ogas_hpc.cli.status import print_status
 from ogas_hpc.cli.summary import details, headline, progress
 from ogas_hpc.cli.views import Views, views
-from ogas_hpc.coordinator.overview import cancel, overview
+from ogas_hpc.coordinator.endings import cancel
+from ogas_hpc.coordinator.overview import overview
 from ogas_hpc.domain import Status
 from ogas_hpc.schedulers import Job
 from ogas_hpc.store.directory import CampaignDirectory

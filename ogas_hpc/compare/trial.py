@@ -1,7 +1,6 @@
 """One campaign of a study: starting or resuming it, and following it to its end."""
 
 import contextlib
-import shutil
 import time
 from pathlib import Path
 
@@ -9,12 +8,13 @@ import psutil
 
 from ogas_hpc.compare.runs import Record, differences
 from ogas_hpc.config import Campaign
+from ogas_hpc.coordinator.endings import cancel
 from ogas_hpc.coordinator.listing import with_lists
-from ogas_hpc.coordinator.overview import cancel, overview
+from ogas_hpc.coordinator.overview import overview
+from ogas_hpc.coordinator.starting import begin, begin_again
 from ogas_hpc.domain import CampaignError, Status
-from ogas_hpc.schedulers import Job, Scheduler, launch, open_scheduler
+from ogas_hpc.schedulers import Job, Scheduler, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
-from ogas_hpc.store.lists import write_lists
 
 _WINDING_UP = 5.0
 """Seconds between polls once a campaign has ended, and its jobs have not."""
@@ -51,18 +51,9 @@ class Trial:
 
     def start(self, makes_held_out: bool) -> None:
         if self._directory:
-            self._directory.source = Path(self.campaign.file)
-            self._directory.reopen(self.campaign)
-            launch(self.path, self.campaign)
+            begin_again(self._directory, self.campaign, self.status)
         else:
-            directory = CampaignDirectory.create(self.path, self.campaign, Path(self.campaign.file))
-            try:
-                write_lists(self.path, with_lists(self.campaign)[1])
-                launch(self.path, self.campaign)
-            except CampaignError:
-                shutil.rmtree(self.path, ignore_errors=True)
-                raise
-            self._directory = directory
+            self._directory = begin(self.path, self.campaign, with_lists(self.campaign)[1])
         record = self._record
         record.made_held_out |= makes_held_out
         # Its CPU time is unknown, unless we see it to its end.

@@ -116,7 +116,7 @@ class Bulletin:
             step=progress.step,
             steps=self._steps,
             transport=self._dispatcher.transport.name,
-            sampler_transport=self._steering.transport,
+            sampler_transport=self._steering.sampler.transport,
             simulations=counts(ledgers[:1]),
             held_out=counts(ledgers[1:]),
             levels=self._agenda.quota.spending,

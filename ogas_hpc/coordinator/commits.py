@@ -11,7 +11,7 @@ from ogas_hpc.background import Background
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.clock import awake
 from ogas_hpc.coordinator.crew import Broken, Crew
-from ogas_hpc.coordinator.steering import Steering
+from ogas_hpc.coordinator.sampler_link import SamplerLink
 from ogas_hpc.domain import CampaignError, State
 from ogas_hpc.domain.messages import Save, Saved, Snapshot, TakeSnapshot
 from ogas_hpc.store.checkpoints import Checkpoint, DamagedError, write_part
@@ -58,10 +58,10 @@ class Commits:
         journal: Journal,
         crew: Crew,
         agenda: Agenda,
-        steering: Steering,
+        sampler: SamplerLink,
     ) -> None:
         self._directory, self._journal = directory, journal
-        self._crew, self._agenda, self._steering = crew, agenda, steering
+        self._crew, self._agenda, self._sampler = crew, agenda, sampler
         self._settings = directory.campaign.checkpoint
         self.patience = directory.campaign.cluster.grace / 4
         """How long a commit waits for the buffers' frames."""
@@ -91,8 +91,8 @@ class Commits:
             return
         if commit := self._open:
             all_saved = len(commit.saved) > self._crew.nodes
-            if all_saved and (not self._steering.state_due or now > commit.sampler_deadline):
-                self._background.run(partial(self._write, commit, self._steering.state), self._end)
+            if all_saved and (not self._sampler.state_due or now > commit.sampler_deadline):
+                self._background.run(partial(self._write, commit, self._sampler.state), self._end)
         elif self._snapshots:
             self._begin(self._snapshots.popleft(), now)
         elif now - self._asked > self._settings.every and self.behind and self._crew.assembled:
@@ -113,7 +113,7 @@ class Commits:
         self._open = _Commit(snapshot, mark, staging, self._agenda.state(), deadline)
         self._crew.tell("buffer", Save(str(staging), self.patience))
         self._crew.tell("rank", Save(str(staging), self.patience), 0)
-        self._steering.ask_for_state()
+        self._sampler.ask_for_state()
 
     def _write(self, commit: _Commit, sampler: State | None) -> _Commit:
         shards = sorted({shard for saved in commit.saved for shard in saved.shards})

@@ -15,10 +15,11 @@ from ogas_hpc.coordinator.commits import Commits, starting_point
 from ogas_hpc.coordinator.crew import Broken, Crew
 from ogas_hpc.coordinator.direction import Director
 from ogas_hpc.coordinator.dispatch import Dispatcher
-from ogas_hpc.coordinator.endings import Ending
+from ogas_hpc.coordinator.endings import Ending, dismiss
 from ogas_hpc.coordinator.job_watch import JobWatch, RoleFailed
 from ogas_hpc.coordinator.limits import Limits
-from ogas_hpc.coordinator.overview import cancellation, dismiss
+from ogas_hpc.coordinator.overview import cancellation
+from ogas_hpc.coordinator.sampler_link import SamplerLink
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.coordinator.streaks import SolverBroken
 from ogas_hpc.domain import Address, CampaignError, Endpoint
@@ -54,10 +55,11 @@ class Coordinator:
         sampler = checkpoint.read("sampler")["state"] if checkpoint else None
 
         self.crew = Crew(campaign, step)
-        self._steering = Steering(campaign, problem, credentials, sampler)
+        self._sampler = SamplerLink(campaign.cluster, credentials, sampler)
+        self._steering = Steering(campaign, problem, self._sampler)
         self._agenda = Agenda(directory, problem, self._steering, saved, step)
         self._dispatcher = Dispatcher(campaign, journal, self._agenda, self.crew)
-        self._commits = Commits(directory, journal, self.crew, self._agenda, self._steering)
+        self._commits = Commits(directory, journal, self.crew, self._agenda, self._sampler)
         self._watch = JobWatch(campaign, scheduler, journal)
         self._bulletin = Bulletin(
             directory, journal, self.crew, self._agenda, self._dispatcher, self._steering
@@ -126,7 +128,7 @@ class Coordinator:
             self._dispatcher.join(peer, hello.pool)
         elif hello.kind == "sampler":
             self._watch.fleet.joined(hello.job)
-            self._steering.join(peer, self.crew.progress.step)
+            self._sampler.join(peer, self.crew.progress.step)
         elif hello.job == self._journal.job:
             self.crew.join(peer, hello)
             if hello.kind == "buffer":
@@ -169,7 +171,7 @@ class Coordinator:
             case m.Proposed():
                 self._steering.take(report)
             case m.SamplerState(state):
-                self._steering.state, self._steering.state_due = state, False
+                self._sampler.state, self._sampler.state_due = state, False
                 self._watch.fleet.progressed("sampler")
             case m.Generated(units):
                 self._agenda.held_out[GENERATED].take_points(units)
@@ -202,7 +204,7 @@ class Coordinator:
         self._warned.discard(peer)
         del self._peers[peer]
         self._watch.fleet.left(hello.job, now, warned=warned)
-        self._steering.leave(peer)
+        self._sampler.leave(peer)
         self._dispatcher.leave(peer, f"its worker is lost: {reason}", now)
 
     def _tick(self, now: float) -> None:
@@ -219,7 +221,7 @@ class Coordinator:
             self._director.refill_if_dry(now)
             self._dispatcher.hand_out(now)
             self._steering.tick(self.crew.serving and self._dispatcher.transport.name == "mpi")
-            self._director.complete_held_out(self._steering.sampler)
+            self._director.complete_held_out(self._sampler.peer)
             for pool, simulations in self._agenda.demand.items():
                 self._watch.fleet.size_for(simulations, pool)
             self._watch.tick(now)

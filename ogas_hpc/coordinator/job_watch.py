@@ -7,8 +7,9 @@ from functools import partial
 from ogas_hpc.background import Background
 from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.clock import awake
+from ogas_hpc.coordinator.endings import keep_standby
 from ogas_hpc.coordinator.fleet import Changes, Fleet
-from ogas_hpc.coordinator.overview import hours_of, keep_standby, log_tail
+from ogas_hpc.coordinator.overview import hours_of, log_tail
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.schedulers import Job, Scheduler, SchedulerError
 from ogas_hpc.store.journal import Journal

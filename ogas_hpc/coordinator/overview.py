@@ -1,12 +1,11 @@
-"""A campaign seen from outside its trainer, and the ways to end one."""
+"""A campaign seen from outside its trainer."""
 
 import contextlib
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ogas_hpc.domain import CampaignState, Status
-from ogas_hpc.schedulers import Job, Scheduler, SchedulerError, open_scheduler
+from ogas_hpc.domain import Status
+from ogas_hpc.schedulers import Job, Scheduler, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
 
 _TAIL_BYTES, _TAIL_LINES = 8192, 25
@@ -47,59 +46,6 @@ def cancellation(
     return ""
 
 
-def cancel(directory: CampaignDirectory) -> None:
-    """Have the trainer take a checkpoint and stop, then end every job that is left."""
-    cluster = directory.campaign.cluster
-    scheduler = open_scheduler(directory.path, directory.campaign)
-    status, jobs = overview(directory, scheduler)
-    if not status.ended:
-        directory.cancel_request.touch()
-        if any(job.role == "trainer" and job.state == "running" for job in jobs):
-            _await_trainer(directory, cluster.heartbeat)
-        if not directory.status().ended:
-            conclude(directory, "cancelled", cancellation(directory))
-    deadline = time.monotonic() + cluster.grace
-    pause = 0.2
-    while dismiss(scheduler) and time.monotonic() < deadline:
-        time.sleep(pause)
-        pause *= 2
-
-
-def conclude(
-    directory: CampaignDirectory, state: CampaignState, reason: str, log: str = ""
-) -> None:
-    """Record how the campaign ended."""
-    directory.spare.unlink(missing_ok=True)
-    status = directory.status()
-    status.state, status.reason, status.log = state, reason, log
-    directory.write_status(status)
-
-
-def dismiss(scheduler: Scheduler, spare: str = "", jobs: Sequence[Job] = ()) -> list[str]:
-    """Cancel every living job but `spare`, and return their ids."""
-    # Queued ones first, or the trainer's end would release its standby.
-    jobs = sorted(jobs or scheduler.poll(), key=lambda job: job.state != "pending")
-    living = [job.id for job in jobs if job.alive and job.id != spare]
-    if living:
-        scheduler.cancel(living)
-    return living
-
-
-def keep_standby(scheduler: Scheduler, jobs: Sequence[Job], trainer: str) -> bool:
-    """Queue a standby unless another trainer job is alive. Say whether there is one."""
-    queued = any(job.role == "trainer" and job.alive and job.id != trainer for job in jobs)
-    return queued or bool(scheduler.submit_standby(trainer))
-
-
-def ensure_successor(scheduler: Scheduler, trainer: str) -> bool:
-    """See to it that another trainer job follows `trainer`, and say whether one does."""
-    with contextlib.suppress(SchedulerError):
-        return keep_standby(scheduler, scheduler.poll(), trainer) or bool(
-            scheduler.submit("trainer")
-        )
-    return False
-
-
 def hours_of(jobs: Sequence[Job], since_poll: float = 0) -> tuple[float, float]:
     """CPU and GPU hours, over all retries and resumes."""
     spent = [(job, (job.seconds + since_poll * (job.state == "running")) / 3600) for job in jobs]
@@ -129,12 +75,3 @@ def _explain_absence(
         status.state = "interrupted"
         status.reason = f"trainer job {last.id} ended ({last.state}), and none follows it"
         status.log = log_tail(last.log)
-
-
-def _await_trainer(directory: CampaignDirectory, heartbeat: float) -> None:
-    """Wait for the trainer's last status, for as long as it shows signs of life."""
-    pulse, since = None, time.monotonic()
-    while not directory.status().ended and time.monotonic() - since < heartbeat:
-        time.sleep(0.1)
-        if (latest := directory.last_pulse()) != pulse:
-            pulse, since = latest, time.monotonic()

@@ -15,7 +15,8 @@ from ogas_hpc.config import Campaign
 from ogas_hpc.config.fidelity import FidelitySettings, LevelSettings
 from ogas_hpc.config.layers import merge
 from ogas_hpc.config.levels import at_level
-from ogas_hpc.coordinator.overview import cancel, conclude, log_tail
+from ogas_hpc.coordinator.endings import cancel, conclude
+from ogas_hpc.coordinator.overview import log_tail
 from ogas_hpc.doctor import checks
 from ogas_hpc.doctor.findings import Finding, Sheet, sheets
 from ogas_hpc.domain import CampaignError, Role

@@ -5,7 +5,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from ogas_hpc.coordinator.overview import dismiss, ensure_successor, overview
+from ogas_hpc.coordinator.endings import dismiss, ensure_successor
+from ogas_hpc.coordinator.overview import overview
 from ogas_hpc.domain import Credentials
 from ogas_hpc.domain.messages import Command, Fault, Hello, Leaving
 from ogas_hpc.roles.notices import Notices

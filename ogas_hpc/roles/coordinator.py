@@ -7,8 +7,7 @@ import sys
 
 from ogas_hpc.coordinator.crew import Broken
 from ogas_hpc.coordinator.driver import Coordinator
-from ogas_hpc.coordinator.endings import Ending, carry_out
-from ogas_hpc.coordinator.overview import ensure_successor
+from ogas_hpc.coordinator.endings import Ending, carry_out, ensure_successor
 from ogas_hpc.domain.messages import Quit
 from ogas_hpc.processes import follow_parent
 from ogas_hpc.roles.reporting import fault_of, start_logging

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 
 from ogas_hpc.coordinator.crew import misnumbered
-from ogas_hpc.coordinator.endings import Ending, carry_out
-from ogas_hpc.coordinator.overview import cancellation, keep_standby, log_tail
+from ogas_hpc.coordinator.endings import Ending, carry_out, keep_standby
+from ogas_hpc.coordinator.overview import cancellation, log_tail
 from ogas_hpc.domain.messages import Fault, Hello, Leaving, Quit
 from ogas_hpc.processes import Child, describe_exit
 from ogas_hpc.roles.contact import find_coordinator

@@ -6,7 +6,7 @@ import pytest
 
 from ogas_hpc import cli
 from ogas_hpc.config import read_campaign
-from ogas_hpc.coordinator.overview import dismiss
+from ogas_hpc.coordinator.endings import dismiss
 from ogas_hpc.schedulers import open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
 

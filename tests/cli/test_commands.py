@@ -11,7 +11,7 @@ import pytest
 
 from ogas_hpc import solvers
 from ogas_hpc.config import read_campaign
-from ogas_hpc.coordinator.overview import conclude
+from ogas_hpc.coordinator.endings import conclude
 from ogas_hpc.domain import Counts, Evaluation, SimulationRecord, Status, Trajectory
 from ogas_hpc.schedulers import Job, Scheduler
 from ogas_hpc.store.checkpoints import write_part

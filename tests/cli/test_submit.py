@@ -12,7 +12,7 @@ from rich.console import Console
 
 from ogas_hpc.cli import views, watch
 from ogas_hpc.config.layers import TEMPLATES
-from ogas_hpc.coordinator.overview import conclude
+from ogas_hpc.coordinator.endings import conclude
 from ogas_hpc.domain import Status
 from ogas_hpc.schedulers import Job
 from ogas_hpc.store.checkpoints import write_part

@@ -15,6 +15,7 @@ from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator.agenda import Agenda
 from ogas_hpc.coordinator.crew import Crew
 from ogas_hpc.coordinator.dispatch import Dispatcher
+from ogas_hpc.coordinator.sampler_link import SamplerLink
 from ogas_hpc.coordinator.steering import Steering
 from ogas_hpc.domain import Address, Assignment, encode
 from ogas_hpc.domain.messages import Finished, Progress
@@ -49,7 +50,7 @@ class Rig:
         )
         directory = CampaignDirectory.create(folder, settings, folder / "campaign.toml")
         problem, self.orders = solvers.describe(settings), deque()
-        steering = Steering(settings, problem, directory.credentials(1), None)
+        steering = Steering(settings, problem, SamplerLink(settings.cluster, None, None))
         self.agenda, self.crew = Agenda(directory, problem, steering, None, 0), Crew(settings, 0)
         self.crew.addresses[0] = Address(("localhost",), 1)
         self.dispatcher = Dispatcher(settings, Journal(shape=SHAPE), self.agenda, self.crew)

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from ogas_hpc.config import read_campaign, revise
 from ogas_hpc.coordinator.listing import with_lists
@@ -87,7 +88,7 @@ def test_an_online_campaign_takes_the_archive_then_the_design_then_the_sampler(l
         inside,
         len(inside) + 400,
     )
-    steering = Steering(campaign, problem, None, None)
+    steering = Steering(campaign, problem, None)
     steering.start_with(lists[TRAINING])
     proposals = [steering.proposal(n) for n in range(len(inside) + 3)]
     assert [p.source for p in proposals] == ["archive"] * len(inside) + ["design"] * 2 + ["uniform"]
@@ -101,7 +102,7 @@ def test_an_online_campaign_takes_the_archive_then_the_design_then_the_sampler(l
 def test_a_design_must_meet_the_constraint(listed):
     campaign, lists = listed('problem.constraint = "solver.py:thick"\n' + DESIGN + SOLVER)
     with pytest.raises(CampaignError, match="does not allow point 2"):
-        Steering(campaign, describe(campaign), None, None).start_with(lists[TRAINING])
+        Steering(campaign, describe(campaign), None).start_with(lists[TRAINING])
 
 
 @pytest.mark.parametrize(
@@ -123,3 +124,10 @@ def test_a_design_must_meet_the_constraint(listed):
 def test_what_cannot_work_is_refused_at_submission(listed, text, override, words):
     with pytest.raises(CampaignError, match=words):
         listed(text, override)
+
+
+def test_a_replay_knows_that_the_archives_values_lie_at_cell_centres(listed, tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "PROBLEM", structs.replace(samples.PROBLEM, centred=True))
+    samples.write(tmp_path / "cells.zarr", [3] * 4)
+    campaign, _ = listed('data.replay = "cells.zarr"')
+    assert describe(campaign).centred
