@@ -8,6 +8,7 @@ from pathlib import Path
 from ogas_hpc.cli.common import shown
 from ogas_hpc.cli.plan import print_lists, print_plan
 from ogas_hpc.config import read_campaign, revise
+from ogas_hpc.config.layers import Table
 from ogas_hpc.coordinator.admission import admit
 from ogas_hpc.coordinator.endings import cancel
 from ogas_hpc.coordinator.listing import with_lists
@@ -21,9 +22,14 @@ from ogas_hpc.store.lists import read_lists
 
 
 def start(
-    file: Path, path: Path | None, overrides: Sequence[str], dry_run: bool
+    file: Path,
+    path: Path | None,
+    overrides: Sequence[str],
+    dry_run: bool,
+    table: Table | None = None,
 ) -> CampaignDirectory | None:
-    campaign, lists = with_lists(read_campaign(file, overrides))
+    """A script's `table` stands in for the file's contents."""
+    campaign, lists = with_lists(read_campaign(file, overrides, table))
     campaign = admit(campaign, file)
     existed = path is not None and path.exists()
     if path and existed and (path.is_file() or any(path.iterdir())):

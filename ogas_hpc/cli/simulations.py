@@ -27,24 +27,27 @@ def command(
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
     directory = CampaignDirectory(path)
-    space = with_level(solvers.describe(directory.campaign)).space
-    rows = _rows(directory, space)
+    rows = rows_of(directory)
     if as_json:
         _print_json(rows)
     elif as_csv:
-        _print_csv(rows, space)
+        _print_csv(rows, _space(directory))
     else:
         _print_table(rows)
 
 
-def _rows(directory: CampaignDirectory, space: Space) -> Rows:
-    stopped = directory.status().ended
+def rows_of(directory: CampaignDirectory) -> Rows:
+    space, stopped = _space(directory), directory.status().ended
     for record in directory.simulations():
         row = {name: getattr(record, name) for name in COLUMNS}
         row |= {name: getattr(record, name) for name in ("start_time", "end_time", "log")}
         if stopped and record.state == "running":
             row["state"] = "interrupted"
         yield row, space.point(record.unit)
+
+
+def _space(directory: CampaignDirectory) -> Space:
+    return with_level(solvers.describe(directory.campaign)).space
 
 
 def _print_json(rows: Rows) -> None:
