@@ -15,7 +15,8 @@ from ogas_hpc.background import Background
 from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
 from ogas_hpc.domain.levels import placed, with_level
-from ogas_hpc.store.archive import ARCHIVE, ArchiveWriter, Row
+from ogas_hpc.store.archive import ARCHIVE
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
 from ogas_hpc.store.directory import CALIBRATION, VALIDATION, CampaignDirectory
 from ogas_hpc.store.journal import Journal

@@ -67,9 +67,9 @@ class Archive:
         with reading(path, ValueError, RuntimeError):
             group: Any = zarr.open_group(path, mode="r")
             self.columns: dict[str, Array] = {
-                name: group[name][:] for name in _column_names(self.problem)
+                name: group[name][:] for name in column_names(self.problem)
             }
-        if _checksum(self.columns) != attributes["columns"]:
+        if columns_checksum(self.columns) != attributes["columns"]:
             raise DamagedError(path, "its list of simulations is missing or altered")
         self.checksum: str = attributes["checksum"]
         self.lengths: list[int] = self.columns["length"].tolist()
@@ -85,7 +85,7 @@ class Archive:
     def point(self, row: int) -> Point:
         point = {}
         for name, kind in self.problem.space.parameters.items():
-            value = self.columns[_column(name)][row : row + 1].tolist()[0]
+            value = self.columns[column_of(name)][row : row + 1].tolist()[0]
             if isinstance(kind, Choice):
                 value = kind.options[np.array(kind.options).tolist().index(value)]
             point[name] = value
@@ -119,7 +119,7 @@ class ArchiveWriter:
 
     def __init__(self, path: Path, problem: Problem) -> None:
         self.path, self.problem = path, problem
-        self._columns: dict[str, list[Any]] = {name: [] for name in _column_names(problem)}
+        self._columns: dict[str, list[Any]] = {name: [] for name in column_names(problem)}
         self._tables: dict[str, Tiles] = {}
         self._extents: defaultdict[str, list[int]] = defaultdict(list)
         if (path / METADATA).exists():
@@ -181,8 +181,8 @@ class ArchiveWriter:
                 value = np.array(kind.options)[kind.options.index(row.point[name])]
             else:
                 value = np.array(row.point[name], float if isinstance(kind, Real) else np.int64)
-            values[_column(name)] = value
-        for name in _column_names(self.problem):
+            values[column_of(name)] = value
+        for name in column_names(self.problem):
             self._columns.setdefault(name, []).append(values[name])
 
     def _seal(self) -> None:
@@ -229,7 +229,7 @@ class ArchiveWriter:
                 for name, table in self._tables.items()
                 if table is not tiles
             },
-            columns=_checksum(columns),
+            columns=columns_checksum(columns),
         )
         return files
 
@@ -248,13 +248,13 @@ def find_archive(path: Path) -> Archive:
     return Archive(path)
 
 
-def _column(parameter: str) -> str:
+def column_of(parameter: str) -> str:
     return POINT + "".join(quote(c, safe="") if c in "/\\%\0" else c for c in parameter)
 
 
-def _column_names(problem: Problem) -> list[str]:
+def column_names(problem: Problem) -> list[str]:
     on_meshes = Counts._fields[1:] if problem.mesh else ()
-    return [*_COLUMNS, *map(_column, problem.space.parameters), *on_meshes]
+    return [*_COLUMNS, *map(column_of, problem.space.parameters), *on_meshes]
 
 
 def _as_array(values: list[Any]) -> Array:
@@ -262,7 +262,7 @@ def _as_array(values: list[Any]) -> Array:
     return array.astype(np.dtypes.StringDType()) if array.dtype.kind == "U" else array
 
 
-def _checksum(columns: dict[str, Array]) -> str:
+def columns_checksum(columns: dict[str, Array]) -> str:
     checksum = xxh3_64()
     for values in columns.values():
         if values.dtype.kind in "biuf":

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ogas_hpc.domain import Array, State, Trajectory
-from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.entries import from_entry, to_entry
 from ogas_hpc.store.shards import DamagedError, Shard, ShardWriter
 

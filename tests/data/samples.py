@@ -3,7 +3,8 @@
 import numpy as np
 
 from ogas_hpc.domain import Choice, Integer, Problem, Real, Space
-from ogas_hpc.store.archive import Archive, ArchiveWriter, Row
+from ogas_hpc.store.archive import Archive
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 
 SPACE = Space(
     {

@@ -10,7 +10,8 @@ import xarray
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store import archive as module
 from ogas_hpc.store import tiles
-from ogas_hpc.store.archive import Archive, ArchiveWriter, Row, find_archive
+from ogas_hpc.store.archive import Archive, find_archive
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.damage import DamagedError
 from tests.data import samples
 from tests.data.samples import PROBLEM, SPACE, add, assert_holds, write

@@ -7,7 +7,7 @@ from ogas_hpc.config import Campaign
 from ogas_hpc.coordinator import archivist
 from ogas_hpc.coordinator.archivist import Archivist
 from ogas_hpc.domain import TRAINING, Assignment, Attempt, SimulationRecord
-from ogas_hpc.store.archive import ArchiveWriter
+from ogas_hpc.store.archive_writer import ArchiveWriter
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.store.journal import Journal
 from ogas_hpc.store.simulations import SimulationLog

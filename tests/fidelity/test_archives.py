@@ -5,7 +5,7 @@ from ogas_hpc.config import read_campaign
 from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.domain import TRAINING, CampaignError
 from ogas_hpc.domain.levels import with_level
-from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.directory import VALIDATION
 from tests.fidelity.levels import campaign_of
 

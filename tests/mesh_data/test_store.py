@@ -10,7 +10,8 @@ from msgspec.structs import astuple
 from ogas_hpc.domain import Problem, Real, Space, Trajectory
 from ogas_hpc.solvers.replay import replayed
 from ogas_hpc.store import entries, lazy
-from ogas_hpc.store.archive import Archive, ArchiveWriter, Row
+from ogas_hpc.store.archive import Archive
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.store.tiles import Tiles
 from tests.mesh_data.runs import KIND, Node, frames, weights

@@ -3,7 +3,7 @@ import pytest
 from ogas_hpc.config import read_campaign, revise
 from ogas_hpc.coordinator.listing import with_lists
 from ogas_hpc.domain import CampaignError
-from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from tests.data import samples
 
 
