@@ -28,7 +28,7 @@ from ogas_hpc.solvers.mesh_parts import on_mesh
 from ogas_hpc.solvers.meshes import MeshFrame, require_alike
 from ogas_hpc.solvers.outputs import numbered
 from ogas_hpc.solvers.readers import Reader
-from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.importing import space_of, write_archive
 
 _FILE, _KEY = "file", "SOURCE"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ogas_hpc.domain import Array, CampaignError, Choice, Parameter, Point, Problem, Real, Space
-from ogas_hpc.store.archive import ArchiveWriter, Row
+from ogas_hpc.store.archive_writer import ArchiveWriter, Row
 from ogas_hpc.store.directory import VALIDATION
 from ogas_hpc.store.files import partial_name, publish
 from ogas_hpc.store.foreign import Choices, files_in, open_runs
