@@ -1,11 +1,13 @@
-"""A solver task for `scale`: a thousand workers in one thread, whose simulations cost nothing.
+"""A solver task for `scale`: a thousand workers in one process, whose simulations cost nothing.
 
 Each has a real worker's three connections, and speaks the same protocol on them.
 """
 
 import queue
+import selectors
 import socket
 import sys
+import threading
 import time
 from dataclasses import dataclass
 
@@ -36,14 +38,15 @@ class Worker:
         assert self.data
         opening = encode(frames.Opening(self.assignment, SHAPE))
         opened = HEADER.pack(Kind.OPEN, 0, len(opening)) + opening
-        block = HEADER.pack(Kind.BLOCK, 0, len(FRAMES)) + FRAMES.tobytes()
-        self.data.sendall(opened + block + HEADER.pack(Kind.FINISH, 0, 0))
+        self.data.sendall(opened + HEADER.pack(Kind.FINISH, 0, len(FRAMES)) + FRAMES.tobytes())
 
-    def report(self) -> None:
+    def report(self) -> bool:
+        """False once the buffer has hung up."""
         assert self.assignment
         assert self.data
-        self.data.recv(len(frames.RECEIPT))
-        self.link.send(m.Finished(self.assignment.attempt, len(FRAMES), seconds=1))
+        if verdict := self.data.recv(len(frames.KEPT)):
+            self.link.send(m.Finished(self.assignment.attempt, len(FRAMES), seconds=1))
+        return bool(verdict)
 
 
 class Crowd:
@@ -52,8 +55,10 @@ class Crowd:
         self._workers: dict[Peer, Worker] = {}
         """By either of their control connections."""
         self._chores: queue.SimpleQueue[tuple[Peer, object]] = queue.SimpleQueue()
-        heard = m.Command | frames.Welcome | frames.Ended | frames.Goodbye
+        heard = m.Command | frames.Welcome | frames.Goodbye
         self._board = Switchboard(heard, heartbeat, self._hear)
+        self._verdicts = selectors.EpollSelector()
+        threading.Thread(target=self._report, daemon=True).start()
 
     def serve(self, coordinator: Address, count: int) -> None:
         """Return once all are told to quit, or one is hung up on."""
@@ -74,6 +79,7 @@ class Crowd:
                     address = Address(coordinator.hosts, message.port)
                     worker.data = connect(address, self._credentials)
                     worker.data.sendall(message.ticket)
+                    self._verdicts.register(worker.data, selectors.EVENT_READ, worker)
                     worker.stream()
                 case m.Quit():
                     count -= 1
@@ -87,9 +93,11 @@ class Crowd:
             [worker.assignment] = message.assignments
             if worker.data:
                 return worker.stream()
-        elif worker and isinstance(message, frames.Ended):
-            return worker.report()
         return self._chores.put((peer, message))
+
+    def _report(self) -> None:
+        while all(key.data.report() for key, _ in self._verdicts.select()):
+            pass
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from ogas_hpc.processes import Child
 from ogas_hpc.transport.errors import TransportError
-from ogas_hpc.transport.frames import PIECE, RECEIPT, Gate
+from ogas_hpc.transport.frames import KEPT, PIECE, Gate
 from ogas_hpc.transport.handshake import hang_up
-from ogas_hpc.transport.mpi.process import HELPER_ENVIRONMENT, ORDER, MpiProcess
+from ogas_hpc.transport.mpi.process import HELPER_ENVIRONMENT, ORDER, RECEIPT, MpiProcess
 from ogas_hpc.transport.switchboard import BEATS
 
 if TYPE_CHECKING:
@@ -23,17 +23,13 @@ _IN_FLIGHT = 2
 
 
 class Carrier(ABC):
-    """Lends slots of sparse shared memory, named by their offsets, to pack frames in.
-
-    Blocks leave their slots without a copy, so a slot is in flight until its receipt comes.
-    """
+    """Lends slots of sparse shared memory, named by their offsets, to pack frames in."""
 
     def __init__(self, data: socket.socket) -> None:
         self._data = data
         self._file = os.fdopen(os.memfd_create("ogas-slots"), "r+b")
         self._file.truncate(_SLOTS * PIECE)
         self.memory = memoryview(mmap.mmap(self._file.fileno(), 0))
-        self._in_flight: deque[int | None] = deque()
         self._free = [index * PIECE for index in reversed(range(_SLOTS))]
 
     def borrow(self) -> int | None:
@@ -58,20 +54,18 @@ class Carrier(ABC):
         Up to `PIECE` bytes go in one step, even if another thread then keeps the interpreter.
         """
 
+    def verdict(self) -> bool:
+        """Wait to hear whether the attempt that has just been finished is kept."""
+        if not (answer := self._data.recv(len(KEPT))):
+            raise TransportError("the connection ended before the verdict")
+        return answer == KEPT
+
     def interrupt(self) -> None:
         """Make whoever waits to send fail. Any thread may call this."""
         hang_up(self._data)
 
     def close(self) -> None:
         self._file.close()
-
-    def _pace(self, slot: int | None, receipts: socket.socket) -> None:
-        self._in_flight.append(slot)
-        while len(self._in_flight) > _IN_FLIGHT:
-            if not receipts.recv(len(RECEIPT)):
-                raise TransportError("the connection ended in mid-block")
-            if (landed := self._in_flight.popleft()) is not None:
-                self.give_back(landed)
 
 
 class SocketCarrier(Carrier):
@@ -86,11 +80,8 @@ class SocketCarrier(Carrier):
         )
 
     def send_slot(self, header: bytes, slot: int, size: int) -> None:
-        self.announce(header, more=True)
-        sent = 0
-        while sent < size:
-            sent += os.sendfile(self._data.fileno(), self._file.fileno(), slot + sent, size - sent)
-        self._pace(slot, self._data)
+        self.send(header, self.memory[slot : slot + size])
+        self.give_back(slot)
 
     def send(self, header: bytes, block: memoryview) -> None:
         sent = self._data.sendmsg([header, block], [], socket.MSG_NOSIGNAL) - len(header)
@@ -98,7 +89,6 @@ class SocketCarrier(Carrier):
             self.announce(header[sent:])
         if sent < len(block):
             self._data.sendall(block[max(sent, 0) :], socket.MSG_NOSIGNAL)
-        self._pace(None, self._data)
 
     def close(self) -> None:
         self._pulse.kill()
@@ -106,7 +96,10 @@ class SocketCarrier(Carrier):
 
 
 class MpiCarrier(Carrier):
-    """Hands slots to a courier process. `lost` is told when that process has ended."""
+    """Hands slots to a courier process, and gets them back with its receipts.
+
+    `lost` is told when that process has ended.
+    """
 
     def __init__(
         self,
@@ -116,6 +109,7 @@ class MpiCarrier(Carrier):
         lost: Callable[[str], None],
     ) -> None:
         super().__init__(data)
+        self._in_flight: deque[int] = deque()
         shared = [self._file.fileno(), control.fileno()]
         self._courier = MpiProcess("courier", cluster, data.getsockname()[0], shared, lost)
 
@@ -131,7 +125,11 @@ class MpiCarrier(Carrier):
         self._courier.channel.send(ORDER.pack(slot, size), socket.MSG_NOSIGNAL)
         if header:
             self.announce(header)
-        self._pace(slot, self._courier.channel)
+        self._in_flight.append(slot)
+        if len(self._in_flight) > _IN_FLIGHT:
+            if not self._courier.channel.recv(len(RECEIPT)):
+                raise TransportError("the connection ended in mid-block")
+            self.give_back(self._in_flight.popleft())
 
     def send(self, header: bytes, block: memoryview) -> None:
         for start in range(0, len(block), PIECE):

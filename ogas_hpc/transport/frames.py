@@ -38,21 +38,25 @@ KNOCK = b"!"
 """Answers a `Gate` at the moment of connecting, since the other end spins while it accepts."""
 
 
-class Ended(Struct, tag=True):
+class Refused(Struct, tag=True):
+    """The buffer wants no more of an attempt."""
+
     stream: int
-    kept: bool
 
 
 class Goodbye(Struct, tag=True):
     reason: str
 
 
-HEADER = struct.Struct("<BQI")
-"""On the data connection: a kind, a stream and a count."""
+HEADER = struct.Struct("<BQI51x")
+"""On the data connection: a kind, a stream and a count.
 
+It fills a cache line. On AMD's processors, the kernel copies six times more slowly to a place that
+is 1 to 31 bytes further into its page than the source.
+"""
 
-RECEIPT = b"."
-"""Says that a block, or an MPI message, has landed."""
+KEPT, DROPPED = b"+", b"-"
+"""The verdict on a finished attempt, which is all that comes back on the data connection."""
 
 
 class Kind(IntEnum):
@@ -61,6 +65,7 @@ class Kind(IntEnum):
     BLOCK = 2
     """`count` frames follow, here or by MPI."""
     FINISH = 3
+    """The last `count` frames, if any, follow as a block does."""
     ABORT = 4
     MESH = 5
     """The mesh of the next frames follows, as a block does."""

@@ -16,13 +16,14 @@ import numpy as np
 from ogas_hpc.domain import Address, Array, Assignment, Credentials, Shape, encode
 from ogas_hpc.transport.carriers import Carrier, MpiCarrier, SocketCarrier
 from ogas_hpc.transport.errors import Fenced, TransportError
-from ogas_hpc.transport.frames import HEADER, Ended, Gate, Goodbye, Hello, Kind, Opening, Welcome
+from ogas_hpc.transport.frames import HEADER, Gate, Goodbye, Hello, Kind, Opening, Refused, Welcome
 from ogas_hpc.transport.handshake import connect
 from ogas_hpc.transport.switchboard import Closed, Peer, Switchboard
 
 if TYPE_CHECKING:
     from ogas_hpc.config.cluster import ClusterSettings
 
+_Heard = Welcome | Gate | Refused | Goodbye
 _Answer = TypeVar("_Answer", Welcome, Gate)
 _LINGER = 0.25
 """A part-filled block leaves after between one and two times as many seconds."""
@@ -91,7 +92,7 @@ class FrameSender:
             try:
                 control = connect(address, credentials)
                 host = control.getpeername()[0]
-                board = Switchboard(Welcome | Gate | Ended | Goodbye, cluster.heartbeat, self._hear)
+                board = Switchboard(_Heard, cluster.heartbeat, self._hear)
                 owned.callback(board.close, 0)
                 board.add(owned.enter_context(control).dup()).send(Hello(mpi))
                 welcome = self._answer(Welcome)
@@ -131,14 +132,13 @@ class FrameSender:
             raise TransportError(self._reason)
         return answer
 
-    def _hear(self, _peer: Peer, message: Welcome | Gate | Ended | Goodbye | Closed) -> None:
+    def _hear(self, _peer: Peer, message: _Heard | Closed) -> None:
         if isinstance(message, Goodbye | Closed):
             self._end(f"lost the buffer: {message.reason}")
-        elif not isinstance(message, Ended):
+        elif not isinstance(message, Refused):
             self._answers.put(message)
         elif stream := self._streams.get(message.stream):
-            stream._kept = message.kept
-            stream._settled.set()
+            stream._over = True
 
     def _end(self, reason: str) -> None:
         """Wake everything that waits."""
@@ -146,8 +146,6 @@ class FrameSender:
         self._ended.set()
         self._answers.put(None)
         self._interrupt()
-        for stream in list(self._streams.values()):
-            stream._settled.set()
 
     def _fail(self, error: OSError) -> NoReturn:
         self._ended.wait(_LINGER)  # The server's reason says more than "broken pipe".
@@ -166,8 +164,7 @@ class Stream:
         self._block: Array
         self._frames = 0
         self._since = 0.0
-        self._kept: bool | None = None
-        self._settled = threading.Event()
+        self._over = False
 
     def send(self, frame: Array) -> None:
         """Copy or send the frame. Blocks for as long as the buffer is full."""
@@ -205,20 +202,21 @@ class Stream:
         self._check()
         with self._sender._lock:
             try:
-                self._flush()
-                self._sender._carrier.announce(self._header(Kind.FINISH))
+                if not self._flush(Kind.FINISH):
+                    self._sender._carrier.announce(self._header(Kind.FINISH))
+                kept = self._sender._carrier.verdict()
             except OSError as error:
                 self._sender._fail(error)
-        self._settled.wait()
-        self._sender._streams.pop(self._number, None)
-        if not self._kept:
+            del self._sender._streams[self._number]
+            self._over = True
+        if not kept:
             self._check()
 
     def abort(self) -> None:
         """Have the buffer drop the attempt, unless it is finished. Never raises."""
         with self._sender._lock, contextlib.suppress(OSError):
             if self._sender._streams.pop(self._number, None):
-                self._kept = False
+                self._over = True
                 if self._slot is not None:
                     self._sender._carrier.give_back(self._slot)
                 self._sender._carrier.announce(self._header(Kind.ABORT))
@@ -226,7 +224,7 @@ class Stream:
     def _check(self) -> None:
         if self._sender._reason:
             raise TransportError(self._sender._reason)
-        if self._kept is not None:
+        if self._over:
             self.abort()
             raise Fenced("the buffer takes no more frames of this attempt")
 
@@ -242,13 +240,15 @@ class Stream:
         self._block = np.ndarray(shape, np.float32, carrier.memory, self._slot)
         return True
 
-    def _flush(self) -> None:
+    def _flush(self, kind: Kind = Kind.BLOCK) -> int:
+        """Return how many frames were sent."""
         slot, frames, self._slot, self._frames = self._slot, self._frames, None, 0
         if slot is not None and not frames:
             self._sender._carrier.give_back(slot)
         elif slot is not None:
-            header = self._header(Kind.BLOCK, frames)
+            header = self._header(kind, frames)
             self._sender._carrier.send_slot(header, slot, frames * self._frame_bytes)
+        return frames
 
     def _flush_by_copy(self) -> None:
         """For the background thread: room made for a block must not wait for its next turn."""

@@ -13,17 +13,18 @@ from weakref import WeakSet
 from ogas_hpc.domain import Attempt, Credentials, decoder
 from ogas_hpc.transport.errors import TransportError
 from ogas_hpc.transport.frames import (
+    DROPPED,
     HEADER,
+    KEPT,
     KNOCK,
     MAX_FRAME,
     MAX_OPENING,
     PIECE,
-    RECEIPT,
-    Ended,
     Goodbye,
     Hello,
     Kind,
     Opening,
+    Refused,
     Welcome,
 )
 from ogas_hpc.transport.handshake import PATIENCE, TOKEN, Door, hang_up, limit_waits
@@ -156,19 +157,19 @@ class _Session:
     def _obey(self, kind: int, number: int, count: int) -> None:
         stream = self._streams.get(number)
         if kind == Kind.BLOCK and stream and stream.placed:
-            size = count * stream.frame_bytes
-            if not 0 < size <= max(self.block_bytes, stream.frame_bytes):
-                raise TransportError(f"a block of {count} frames is not allowed")
-            self._receive(number, stream, size, count)
+            self._receive(number, stream, self._size(stream, count), count)
         elif kind == Kind.MESH and stream and count == stream.mesh > 0:
             self._receive(number, stream, 4 * count, 0)
             stream.placed = True
         elif kind == Kind.OPEN and not stream and count <= MAX_OPENING:
             self._open(number, count)
-        elif kind == Kind.FINISH and stream:
+        elif kind == Kind.FINISH and stream and (stream.placed or not count):
+            if count:
+                self._receive(number, stream, self._size(stream, count), count)
             self._turn.give_up()  # The sink may write to disk.
-            self._peer.send(Ended(number, stream.wanted and self._sink.finish(stream.attempt)))
+            kept = stream.wanted and self._sink.finish(stream.attempt)
             del self._streams[number]
+            self._data.sendall(KEPT if kept else DROPPED, socket.MSG_NOSIGNAL)
         elif kind == Kind.ABORT:
             if stream and self._streams.pop(number).wanted:
                 self._sink.drop(stream.attempt)
@@ -188,7 +189,13 @@ class _Session:
         attempt = opening.assignment.attempt
         self._streams[number] = _Stream(attempt, frame_bytes, mesh, wanted, placed=not mesh)
         if not wanted:
-            self._peer.send(Ended(number, kept=False))
+            self._peer.send(Refused(number))
+
+    def _size(self, stream: _Stream, frames: int) -> int:
+        size = frames * stream.frame_bytes
+        if not 0 < size <= max(self.block_bytes, stream.frame_bytes):
+            raise TransportError(f"a block of {frames} frames is not allowed")
+        return size
 
     def _receive(self, number: int, stream: _Stream, size: int, frames: int) -> None:
         offset = None
@@ -201,24 +208,24 @@ class _Session:
                 self._sink.release(offset)
                 raise
             self._sink.publish(stream.attempt, offset, frames)
-        elif self._alive():
-            if stream.wanted:
-                stream.wanted = False
-                self._peer.send(Ended(number, kept=False))
-            self._fill(None, size)
+            return
+        if not self._alive():
+            raise TransportError(self._reason)
+        if stream.wanted:
+            stream.wanted = False
+            self._peer.send(Refused(number))
+        self._fill(None, size)
 
     def _fill(self, offset: int | None, size: int) -> None:
         """Receive a block at `offset`, or discard it."""
         if self._lane:
             self._turn.give_up()
             self._lane.fill(offset, size)
-            return
-        if offset is not None:
+        elif offset is not None:
             self._read(self._sink.memory[offset : offset + size])
         else:
             for left in range(size, 0, -len(_discarded)):
                 self._read(_discarded[:left])
-        self._data.sendall(RECEIPT, socket.MSG_NOSIGNAL)
 
     def _read(self, into: memoryview, patient: bool = False) -> None:
         if self._turn.held and len(into) <= _BRIEF_READ:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ogas_hpc.domain import encode
 from ogas_hpc.transport import Closed, FrameSender, Hub, Link, LinkClosed, TransportError, handshake
-from ogas_hpc.transport.frames import HEADER, Ended, Goodbye, Hello, Kind, Opening, Welcome
+from ogas_hpc.transport.frames import HEADER, Goodbye, Hello, Kind, Opening, Welcome
 from ogas_hpc.transport.handshake import MAGIC, TOKEN
 from tests.transport import rig
 from tests.transport.rig import CREDENTIALS, address, until
@@ -121,8 +121,8 @@ def test_a_peer_that_talks_nonsense_is_dropped(data, reason, hub, owned):
     assert_only_friends_are_heard(hub)
 
 
-def opening(shape):
-    body = encode(Opening(rig.assignment(1), shape))
+def opening(shape, mesh=0):
+    body = encode(Opening(rig.assignment(1), shape, mesh))
     return HEADER.pack(Kind.OPEN, 0, len(body)) + body
 
 
@@ -137,11 +137,14 @@ def opening(shape):
         (opening((-2, -2)), "empty"),
         (opening((4,)) + HEADER.pack(Kind.BLOCK, 0, 2**32 - 1), "not allowed"),
         (opening((4,)) + HEADER.pack(Kind.BLOCK, 0, 1) + bytes(15), "closed"),
+        (opening((4,)) + HEADER.pack(Kind.FINISH, 0, 2**32 - 1), "not allowed"),
+        (opening((4,)) + HEADER.pack(Kind.FINISH, 0, 1) + bytes(15), "closed"),
+        (opening((4,), mesh=8) + HEADER.pack(Kind.FINISH, 0, 1), "malformed"),
     ],
     ids=lambda value: value if isinstance(value, str) else len(value),
 )
 def test_absurd_or_cut_frames_store_nothing(data, reason, sink, serve, owned):
-    link = owned(Link.connect(address(serve()), CREDENTIALS, Welcome | Ended | Goodbye, 60))
+    link = owned(Link.connect(address(serve()), CREDENTIALS, Welcome | Goodbye, 60))
     link.send(Hello(mpi=False))
     welcome = link.receive(120)
     connection = owned(handshake.connect(address(welcome.port), CREDENTIALS))
@@ -149,4 +152,4 @@ def test_absurd_or_cut_frames_store_nothing(data, reason, sink, serve, owned):
     connection.shutdown(socket.SHUT_WR)
     assert reason in link.receive(120).reason
     until(lambda: sink.dropped == set(sink.blocks))
-    assert not sink.reserved and not any(sink.blocks.values())
+    assert not sink.reserved and not any(sink.blocks.values()) and not sink.finished

@@ -5,7 +5,7 @@ import numpy as np
 from ogas_hpc.buffer import Buffer
 from ogas_hpc.domain import Assignment, encode
 from ogas_hpc.transport import FrameServer, Link, turns
-from ogas_hpc.transport.frames import HEADER, Ended, Goodbye, Hello, Kind, Opening, Welcome
+from ogas_hpc.transport.frames import HEADER, KEPT, Goodbye, Hello, Kind, Opening, Welcome
 from ogas_hpc.transport.handshake import connect
 from tests.buffer.helpers import FRAME, SHAPE, attempt, campaign
 from tests.transport import rig
@@ -20,19 +20,21 @@ def test_in_a_crowd_a_sender_that_stalls_or_lacks_room_holds_up_no_other(monkeyp
         stack.callback(server.close)
 
         def send(of, rest):
-            heard = Welcome | Ended | Goodbye
+            heard = Welcome | Goodbye
             link = Link.connect(rig.address(server.port), rig.CREDENTIALS, heard, 600)
             stack.enter_context(closing(link)).send(Hello(mpi=False))
             welcome, opening = link.receive(), encode(Opening(Assignment(of, np.zeros(1)), SHAPE))
             data = stack.enter_context(connect(rig.address(welcome.port), rig.CREDENTIALS))
             opened = HEADER.pack(Kind.OPEN, 0, len(opening)) + opening
             data.sendall(welcome.ticket + opened + HEADER.pack(Kind.BLOCK, 0, 1) + rest)
-            return link
+            return data
 
         send(attempt(0), bytes(FRAME // 2))
         rig.until(lambda: buffer.fill().bytes)
         send(attempt(1), bytes(FRAME))
         rig.until(lambda: buffer._waiting)
         whole = bytes(FRAME) + HEADER.pack(Kind.FINISH, 0, 0)
-        assert send(attempt(0, purpose="validation"), whole).receive(240) == Ended(0, kept=True)
+        data = send(attempt(0, purpose="validation"), whole)
+        data.settimeout(240)
+        assert data.recv(1) == KEPT
     assert kept == ["validation"]

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 HELPER_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 ORDER = struct.Struct("<qq")
-"""The offset and size of one message to send or receive. The child answers with one byte."""
+"""The offset and size of one message to send or receive."""
+RECEIPT = b"."
+"""The child's answer, once that message has landed."""
 DISCARD = -1
 """The offset of a message that nobody wants."""
 
@@ -176,6 +178,8 @@ def _environment(cluster: "ClusterSettings", host: str) -> dict[str, str]:
         # Of the providers, TCP copes best with dead peers.
         "FI_PROVIDER": "tcp",
         "FI_TCP_IFACE": interface,
+        # A message that comes before its receive waits in its socket, and is not copied aside.
+        "FI_TCP_MAX_SAVED": "0",
         "MPIR_CVAR_CH4_NETMOD": "ofi",
         "MPIR_CVAR_ENABLE_GPU": "0",
         "I_MPI_FABRICS": "ofi",

@@ -12,10 +12,10 @@ from functools import partial
 from mpi4py import MPI
 
 from ogas_hpc.domain import decoder
-from ogas_hpc.transport.frames import KNOCK, PIECE, RECEIPT, Gate
+from ogas_hpc.transport.frames import KNOCK, PIECE, Gate
 from ogas_hpc.transport.handshake import TOKEN
 from ogas_hpc.transport.mpi.loop import Callback, Loop
-from ogas_hpc.transport.mpi.process import DISCARD, ORDER, start_limit
+from ogas_hpc.transport.mpi.process import DISCARD, ORDER, RECEIPT, start_limit
 from ogas_hpc.transport.pulse import vouch
 from ogas_hpc.transport.switchboard import BEATS
 from ogas_hpc.transport.wire import HEARTBEAT
@@ -55,7 +55,7 @@ class Courier:
     def __init__(self, loop: Loop, channel: socket.socket, memory: int, control: int) -> None:
         self._loop, self._channel = loop, channel
         self._memory = memoryview(mmap.mmap(memory, 0))
-        self._orders: deque[tuple[int, int]] = deque()
+        self._sends: deque[MPI.Request] = deque()
         self._gateway = _connect(loop, channel, self._start)
         self._vouch = partial(vouch, control)
 
@@ -65,18 +65,16 @@ class Courier:
         self._loop.ready()
 
     def _take_order(self) -> None:
-        self._orders.append(ORDER.unpack(self._channel.recv(ORDER.size)))
-        if len(self._orders) == 1:
-            self._send()
-
-    def _send(self) -> None:
-        offset, size = self._orders[0]
-        self._loop.expect(self._gateway.Issend(self._memory[offset : offset + size], 0), self._sent)
+        offset, size = ORDER.unpack(self._channel.recv(ORDER.size))
+        self._sends.append(self._gateway.Issend(self._memory[offset : offset + size], 0))
+        if len(self._sends) == 1:
+            self._loop.expect(self._sends[0], self._sent)
 
     def _sent(self) -> None:
-        self._orders.popleft()
-        if self._orders:
-            self._send()
+        """All sends move at once, but only the first is watched, so that receipts keep order."""
+        self._sends.popleft()
+        if self._sends:
+            self._loop.expect(self._sends[0], self._sent)
         self._channel.send(RECEIPT)
 
 
