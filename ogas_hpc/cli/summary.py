@@ -46,9 +46,8 @@ def details(status: Status, jobs: Sequence[Job]) -> Iterator[tuple[str, str]]:
     if error := status.evaluation:
         figures = f"mean {error.mean:.3g}, p99 {error.p99:.3g}, max {error.max:.3g}"
         yield "error", f"{figures} at step {error.step:,}; baseline {error.persistence:.3g}"
-        # An offset, or one large channel, makes the error in the solver's units look small.
-        if (standardised := error.standardised.get("mean", 0)) > 3 * error.mean:
-            yield "", f"mean {standardised:.3g} on standardised fields"
+        if error.flattered:
+            yield "", f"mean {error.standardised['mean']:.3g} on standardised fields"
     if status.seconds_left is not None and not status.ended:
         yield "time left", str(timedelta(seconds=round(status.seconds_left)))
     yield "spent", f"{status.cpu_hours:,.2f} CPU hours, {status.gpu_hours:,.2f} GPU hours"

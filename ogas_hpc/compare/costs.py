@@ -68,9 +68,7 @@ def error_at(curve: Sequence[Spent], seconds: float) -> float | None:
 
 
 def _spent(runs: Sequence[Run], standardised: bool) -> Spent:
-    errors = [
-        r.evaluation.standardised["mean"] if standardised else r.evaluation.mean for r in runs
-    ]
+    errors = [run.evaluation.statistic("mean", standardised) for run in runs]
     return Spent(
         seconds=geometric_mean(run.solver_seconds for run in runs),
         error=geometric_mean(max(error, 1e-30) for error in errors),

@@ -43,13 +43,6 @@ def compare(
     variants = _by_variant_and_seed(runs)
     baseline = choose_baseline(list(variants), baseline)
     check_same_set(runs)
-
-    def error(run: Run, statistic: str) -> float:
-        evaluation = run.evaluation
-        return (
-            evaluation.standardised[statistic] if standardised else getattr(evaluation, statistic)
-        )
-
     base, ratios = variants.pop(baseline), []
     notes: list[str] = []
     for name, own in variants.items():
@@ -57,7 +50,9 @@ def compare(
             cause = f'"{name}" has no seed in common with "{baseline}"'
             raise CampaignError(cause, "run both with the same seeds")
         for statistic in STATISTICS:
-            errors = [(error(theirs, statistic), error(ours, statistic)) for theirs, ours in pairs]
+            errors = [
+                [run.evaluation.statistic(statistic, standardised) for run in p] for p in pairs
+            ]
             ratios.append(_ratio(name, statistic, errors))
         notes += _notes(pairs, sorted(own.keys() ^ base.keys()))
     return Comparison(baseline, ratios, notes, list(runs))
@@ -104,7 +99,7 @@ def check_same_set(runs: Sequence[Run]) -> None:
         )
 
 
-def _ratio(variant: str, statistic: str, errors: Sequence[tuple[float, float]]) -> Ratio:
+def _ratio(variant: str, statistic: str, errors: Sequence[Sequence[float]]) -> Ratio:
     """Student's t on the logarithms: unlike a bootstrap, it stays honest with three seeds."""
     from scipy.special import stdtrit
 

@@ -76,13 +76,12 @@ class Agenda:
 
     @property
     def outstanding(self) -> int:
-        """Simulations that have not ended."""
-        return sum(max(0, ledger.budget - ledger.ended) for ledger in self.ledgers)
+        return sum(ledger.outstanding for ledger in self.ledgers)
 
     @property
     def demand(self) -> dict[str, int]:
         """For each pool of workers, how many simulations it may yet have to end."""
-        held = sum(max(0, ledger.budget - ledger.ended) for ledger in self.ledgers[1:])
+        held = sum(ledger.outstanding for ledger in self.ledgers[1:])
         return {
             pool: self.quota.outstanding(levels) + held * (self._finest in levels)
             for pool, levels in self._levels.items()

@@ -9,8 +9,6 @@ import math
 import time
 from collections import deque
 
-from msgspec.structs import replace
-
 from ogas_hpc.background import Background
 from ogas_hpc.coordinator.held_out import HeldOutSet
 from ogas_hpc.domain import Problem, SimulationRecord
@@ -105,8 +103,7 @@ class Archivist:
                 return
             time.sleep(1)
         if not self._writer.problem.fields:  # A user's solver names them with its first frame.
-            seen = {key: getattr(self._journal, key) for key in ("mesh", "fields", "units")}
-            self._writer.problem = replace(self._problem, **seen)
+            self._writer.problem = self._journal.seen(self._problem)
         length = self._spool.length(*found)
         start, end = (math.nan if t is None else t for t in (record.start_time, record.end_time))
         times = (start, (end - start) / (length - 1)) if length > 1 else (end, math.nan)

@@ -81,6 +81,11 @@ class Ledger:
         return self.done + self.failed
 
     @property
+    def outstanding(self) -> int:
+        """Simulations that have not ended."""
+        return max(0, self.budget - self.ended)
+
+    @property
     def complete(self) -> bool:
         return self.ended >= self.budget
 

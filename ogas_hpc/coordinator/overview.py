@@ -7,6 +7,7 @@ from pathlib import Path
 from ogas_hpc.domain import Status
 from ogas_hpc.schedulers import Job, Scheduler, open_scheduler
 from ogas_hpc.store.directory import CampaignDirectory
+from ogas_hpc.store.files import tail
 
 _TAIL_BYTES, _TAIL_LINES = 8192, 25
 
@@ -53,13 +54,8 @@ def hours_of(jobs: Sequence[Job], since_poll: float = 0) -> tuple[float, float]:
 
 
 def log_tail(log: Path) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-            lines = file.read().decode(errors="replace").splitlines()
-    except FileNotFoundError:
-        return ""
-    return "\n".join([f"{log}:", *lines[-_TAIL_LINES:]])
+    lines = tail(log, _TAIL_BYTES).splitlines()[-_TAIL_LINES:]
+    return "\n".join([f"{log}:", *lines]) if lines else ""
 
 
 def _explain_absence(

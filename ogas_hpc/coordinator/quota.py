@@ -42,7 +42,7 @@ class Quota:
 
     def outstanding(self, among: Collection[int]) -> int:
         """How many simulations of these levels may yet have to end."""
-        return max(0, self._ledger.budget - self._ledger.ended)
+        return self._ledger.outstanding
 
     def note(self, record: SimulationRecord) -> None:
         pass

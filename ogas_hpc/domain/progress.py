@@ -69,6 +69,14 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     failed: int = 0
     step: int = 0
 
+    def statistic(self, name: str, standardised: bool) -> float:
+        return self.standardised[name] if standardised else float(getattr(self, name))
+
+    @property
+    def flattered(self) -> bool:
+        """Whether an offset, or one large channel, makes the error in the solver's units small."""
+        return self.standardised.get("mean", 0) > 3 * self.mean
+
 
 class Status(Struct, kw_only=True):
     state: CampaignState = "pending"

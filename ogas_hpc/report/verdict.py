@@ -11,8 +11,6 @@ from ogas_hpc.report.words import counted, duration, figure, percent
 _CLEARLY_BETTER = 2
 _FEW = 20
 _LARGE = 0.05
-_FLATTERED = 3
-"""How much larger the standardised error must be to be mentioned."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,8 @@ def _state(facts: Facts) -> list[Finding]:
 
 def _caveats(error: Evaluation) -> list[Finding]:
     caveats = []
-    if (standardised := error.standardised.get("mean", 0)) > _FLATTERED * error.mean:
+    if error.flattered:
+        standardised = error.standardised["mean"]
         fact = f"On fields standardised per channel, the mean error is {percent(standardised)}."
         advice = "An offset or one large field flatters the headline."
         caveats.append(Finding("warn" if standardised > _LARGE else "note", fact, advice))

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ogas_hpc.schedulers.job import SchedulerError
 from ogas_hpc.schedulers.registry import Entry, Sighting, Submission
+from ogas_hpc.store.files import tail
 
 STARTED = "ogas: job started"
 """The first words of each run in a log."""
@@ -121,12 +122,7 @@ def unlisted(entry: Entry) -> Sighting:
 
 def why_killed(entry: Entry) -> str | None:
     """What Slurm wrote in the log when it ended the latest run, as a state."""
-    try:
-        with entry.log.open("rb") as log:
-            log.seek(max(0, entry.log.stat().st_size - _LOG_TAIL))
-            latest = log.read().decode(errors="replace").rpartition(STARTED)[2]
-    except FileNotFoundError:
-        return None
+    latest = tail(entry.log, _LOG_TAIL).rpartition(STARTED)[2]
     if not (notice := _KILLED.search(latest)):
         return None
     return next((state for words, state in _CAUSES.items() if words in notice[1]), "cancelled")

@@ -29,6 +29,16 @@ def read_replaced(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def tail(path: Path, size: int) -> str:
+    """The last `size` bytes of a log, which may not be there yet."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
 def partial_name(path: Path) -> Path:
     """A hidden name beside `path` that no other writer, on any node, will pick."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 from ogas_hpc.domain import CampaignError
-from ogas_hpc.store import archive as module
+from ogas_hpc.store import archive_writer as module
 from ogas_hpc.store import tiles
 from ogas_hpc.store.archive import Archive, find_archive
 from ogas_hpc.store.archive_writer import ArchiveWriter, Row

@@ -69,7 +69,7 @@ def test_a_loss_that_cannot_train_is_refused(file, name, words):
         trained(learner_of(loss=f"{file}:{name}"), 1)
 
 
-@pytest.mark.parametrize(("loss", "words"), [("MSE", "mean mse"), ("losses.py:square", "squared")])
+@pytest.mark.parametrize(("loss", "words"), [("mze", "mean mse"), ("losses.py:square", "squared")])
 def test_a_misnamed_loss_is_refused_at_submission(file, loss, words):
     campaign = file.with_name("campaign.toml")
     campaign.write_text(f'problem.solver = "kdv1d"\ntraining.loss = "{loss}"')
