@@ -101,7 +101,8 @@ def _check_names(problem: Problem, point: object) -> None:
 def _checked_states(problem: Problem, shape: Shape, state: States | None) -> Array | None:
     """One frame or a batch of them, or None for a steady problem."""
     if problem.kind == "steady":
-        if state is not None:
+        # Of a frame on a mesh, only the mesh is taken.
+        if state is not None and getattr(state, "positions", None) is None:
             raise CampaignError("a steady problem has no state to step from", "leave state out")
         return None
     axes = "points" if problem.mesh else "*grid"
