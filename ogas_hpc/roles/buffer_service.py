@@ -1,5 +1,6 @@
 """A trainer node's buffer service: frames in, batches out, and its share of each checkpoint."""
 
+import ctypes
 import socket
 import sys
 import tempfile
@@ -27,6 +28,7 @@ _LOOK = 0.25
 _GIL_SECONDS = 1e-4
 """For each sender. A thread that waits for the GIL wakes once a switch interval, to ask again."""
 _PART = "buffer-"
+_M_ARENA_MAX = -8
 
 
 class _Service:
@@ -112,6 +114,8 @@ class _Service:
 
 def main(path: str, incarnation: str, *ranks: str) -> None:
     follow_parent()
+    # Or malloc keeps eight heaps for each core, and the senders' threads slowly swell them all.
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     start_logging("buffer")
     directory, task = CampaignDirectory(path), current_task()
     senders = directory.campaign.workers / task.nodes
