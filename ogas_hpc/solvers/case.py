@@ -106,7 +106,7 @@ class Case:
         if unused and self._campaign.program.output:
             name = next(iter(unused))
             cause = "the program is never told it"
-            fix = f"put {{{{ {name} }}}} in a file of program.case, or in program.commands"
+            fix = f"put {{{{ {name} }}}} in a UTF-8 file of program.case, or in program.commands"
             raise CampaignError(cause, fix, key=f"space.{name}")
 
     def _texts(self) -> Iterator[tuple[str, str, str, bool]]:

@@ -54,8 +54,9 @@ def import_meshes(
     )
     runs = [run for run in runs if run[0] not in [files for files, _ in spare]]
     every = [*runs, *spare]
-    if len({tuple(sorted(point)) for _, point in every}) != 1:
-        raise CampaignError("the tables have no rows, or different columns", "use --parameter")
+    if len({tuple(sorted(point)) for _, point in every}) > 1:
+        fix = "name the parameters that they share, with --parameter"
+        raise CampaignError("the tables have different columns", fix, key=_KEY)
     _settle_texts([point for _, point in every], named=bool(parameters))
     space, steady = space_of([point for _, point in every]), all(len(r[0]) == 1 for r in every)
     problem = Problem(
@@ -104,7 +105,8 @@ def _settle_texts(points: list[Point], named: bool) -> None:
             point[name] = spellings.setdefault(str(point[name]).casefold(), point[name])
         if len(spellings) == len(points) > 2 and not named:
             cause = f'the column "{name}" has another text for each run'
-            raise CampaignError(cause, "name the columns that are parameters, with --parameter")
+            fix = "name the columns that are parameters, with --parameter"
+            raise CampaignError(cause, fix, key=_KEY)
 
 
 def _frames(files: list[Path], settings: ProgramSettings, steady: bool) -> list[MeshFrame]:
@@ -117,7 +119,8 @@ def _frames(files: list[Path], settings: ProgramSettings, steady: bool) -> list[
 
 def _runs(table: Path, parameters: Sequence[str]) -> list[_Run]:
     texts = read_texts(table, _FILE, _KEY)
-    patterns = texts.pop(_FILE)
+    if not (patterns := texts.pop(_FILE)):
+        raise CampaignError("it has a header but no runs", "add a row for each", file=table)
     for name in set(parameters) - texts.keys():
         raise CampaignError(f'it has no column "{name}"', suggest(name, texts), file=table)
     kinds: dict[str, Parameter] = {

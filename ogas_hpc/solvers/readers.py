@@ -40,6 +40,12 @@ def format_of(pattern: str) -> str:
     return name
 
 
+def component_of(name: str, mark: str = ".") -> tuple[str, int | None]:
+    """("U", 1) for "U.y" or "U.1". Any other name is whole."""
+    vector, _, part = name.rpartition(mark)
+    return (vector, _COMPONENTS[part]) if vector and part in _COMPONENTS else (name, None)
+
+
 def on_grid(positions: Array) -> Array:
     """Rows of a rectilinear grid in any order, to their indices as an array of its shape."""
     if not np.isfinite(positions).all():
@@ -76,16 +82,16 @@ class Reader:
         """`files` has one for each pattern of `program.output`."""
         found: dict[str, Array] = {}
         offered: list[str] = []
-        for index, file in enumerate(files):
+        for output, file in enumerate(files):
             try:
-                fields = self._open(index, file)
+                fields = self._open(output, file)
                 offered += fields
                 for name in self._wanted:
-                    vector, _, part = name.rpartition(".")
+                    vector, index = component_of(name)
                     if name in fields:
                         found[name] = fields[name](None)
-                    elif vector in fields and part in _COMPONENTS:
-                        found[name] = _component(fields[vector], vector, part)
+                    elif vector in fields:
+                        found[name] = _component(fields[vector], name, index)
             except Exception as error:  # Each library has its own.
                 cause = f"{os.path.relpath(file, self._case)} cannot be read: {error}"
                 raise SimulationError("shape", cause) from error
@@ -145,11 +151,11 @@ class Reader:
         return on_grid(openfoam.cell_centres(folder))
 
 
-def _component(read: Callable[[int | None], Array], vector: str, part: str) -> Array:
+def _component(read: Callable[[int | None], Array], name: str, index: int | None) -> Array:
     try:
-        return read(_COMPONENTS[part])
+        return read(index)
     except IndexError:
-        raise ValueError(f'"{vector}" has no component {part}; correct the field') from None
+        raise ValueError(f'its vector has no component "{name}"; correct the field') from None
 
 
 def _hdf5(file: Path) -> _Fields:
@@ -197,7 +203,7 @@ def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
     arrays = vtk_arrays(mesh, lies_in_cells(mesh, settings.fields), sized=not settings.weights)
     elsewhere = {*mesh.point_data, *mesh.cell_data} - arrays.keys()
     for name in (*settings.fields, *settings.mesh_fields):
-        if name not in arrays and elsewhere & {name, name.rpartition(".")[0]}:
+        if name not in arrays and elsewhere & {name, component_of(name)[0]}:
             cause = f'of "{settings.fields[0]}" and "{name}", one is cell data and one point data'
             raise ValueError(f"{cause}; write both alike, or leave one out")
     return {name: partial(_placed, values, slice(None)) for name, values in arrays.items()}
@@ -205,7 +211,7 @@ def _vtk_mesh(file: Path, settings: ProgramSettings) -> _Fields:
 
 def lies_in_cells(mesh: Any, names: Sequence[str]) -> bool:
     """Whether the first of these fields that a meshio mesh has belongs to its cells."""
-    spellings = (each for name in names for each in (name, name.rpartition(".")[0]))
+    spellings = (each for name in names for each in (name, component_of(name)[0]))
     found = (name for name in spellings if name in mesh.cell_data or name in mesh.point_data)
     return next(found, None) in mesh.cell_data
 

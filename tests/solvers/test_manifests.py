@@ -25,3 +25,8 @@ def test_notes_become_a_parameter_only_when_asked_for(tmp_path):
     with pytest.raises(CampaignError, match="another text for each run"):
         imported(tmp_path, notes)
     assert imported(tmp_path, notes, ["body"]) == Choice(tuple(notes))
+
+
+def test_a_table_without_runs_is_refused(tmp_path):
+    with pytest.raises(CampaignError, match="a header but no runs"):
+        imported(tmp_path, [])

@@ -55,7 +55,7 @@ def test_vtk_points_and_cells_are_put_on_their_grid(tmp_path, name):
     assert np.array_equal(frames(reading(tmp_path, [name], ["U.x", "U.y"])), [[U, -U]])
     assert np.array_equal(frames(reading(tmp_path, [name], ["p"])), [[[[0, 2, 4], [1, 3, 5]]]])
     assert "list its components" in failure(reading(tmp_path, [name], ["U"]))
-    assert '"U" has no component 3' in failure(reading(tmp_path, [name], ["U.3"]))
+    assert 'no component "U.3"' in failure(reading(tmp_path, [name], ["U.3"]))
     mixed = reading(tmp_path, [name], ["p", "U.x"], mesh=True, coordinates=["x", "y"])
     assert "one is cell data and one point data" in failure(mixed)
     (tmp_path / name).write_text("<html>")
