@@ -69,9 +69,9 @@ class Quantities:
                     total += integral(fields, domain, self._lattice).flatten(1).sum(1)
         return sums.view(*frames.shape[:-axes], len(self.names))
 
-    def only(self, name: str) -> "Quantities":
-        laws = self._laws.model_copy(update={"quantities": {name: self.settings[name]}})
-        return Quantities(self._problem, laws)
+    def only(self, *names: str) -> "Quantities":
+        kept = {name: self.settings[name] for name in names}
+        return Quantities(self._problem, self._laws.model_copy(update={"quantities": kept}))
 
     def require(self, mesh: Mesh) -> None:
         """Refuse a user's mesh that lacks what is integrated over. A missing feature is NaN."""

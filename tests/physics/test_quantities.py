@@ -145,7 +145,7 @@ def test_a_mesh_that_lacks_something_gives_fields_but_no_wrong_quantity(with_dra
     prediction = with_drag.surrogate.predict(POINT, **cases.arguments(cases.scatter()) | change)
     assert np.isfinite(prediction.mean).all()
     with pytest.raises(CampaignError, match=message):
-        _ = prediction.quantities
+        dict(prediction.quantities)
 
 
 def test_a_function_that_fails_is_named_at_the_start_of_training():
