@@ -178,8 +178,6 @@ def _environment(cluster: "ClusterSettings", host: str) -> dict[str, str]:
         # Of the providers, TCP copes best with dead peers.
         "FI_PROVIDER": "tcp",
         "FI_TCP_IFACE": interface,
-        # A message that comes before its receive waits in its socket, and is not copied aside.
-        "FI_TCP_MAX_SAVED": "0",
         "MPIR_CVAR_CH4_NETMOD": "ofi",
         "MPIR_CVAR_ENABLE_GPU": "0",
         "I_MPI_FABRICS": "ofi",
