@@ -12,7 +12,7 @@ from ogas_hpc.domain import Array, CampaignError, MeshKind
 from ogas_hpc.physics.samples import Mesh
 
 _STRETCHED = 0.05
-_PROBES = 24
+_PROBES, _SPARSE = 24, 61
 _NEAR = 3
 """In distances to the nearest point: how far the other side must be empty."""
 _SQUARELY = 0.5
@@ -62,9 +62,9 @@ class Normals:
         for positions, vectors, on, off in zip(
             self._positions, self._vectors, self._on, self._off, strict=True
         ):
-            others, surface = positions[:, off], np.flatnonzero(on)
+            others, surface = positions.compress(off, axis=1), np.flatnonzero(on)
             probes = np.random.default_rng(0).permutation(surface)[:_PROBES]
-            votes += [_side(others - positions[:, at, None], vectors[:, at]) for at in probes]
+            votes += [_side(_around(positions[:, at], others), vectors[:, at]) for at in probes]
         return votes
 
     def _undecided(self, why: str) -> CampaignError:
@@ -73,6 +73,13 @@ class Normals:
             "set it to true if they point out of the body, or to false if out of the fluid",
             key=f"{self._table}.outward",
         )
+
+
+def _around(place: Array, others: Array) -> Array:
+    """Offsets to those that may be near. A few of them bound the search along the first axis."""
+    some = np.linalg.norm(others[:, ::_SPARSE] - place[:, None], axis=0)
+    reach = _NEAR * some[some > 0].min(initial=np.inf)
+    return np.asarray(others[:, np.abs(others[0] - place[0]) <= reach] - place[:, None])
 
 
 def _side(offsets: Array, normal: Array) -> int:
