@@ -29,7 +29,7 @@ from ogas_hpc.domain.messages import Finished, FrameShape, Order, Quit
 from ogas_hpc.store.directory import CampaignDirectory
 from ogas_hpc.transport import FrameServer
 
-FRAMES, ROUNDS, SHAPE = 200, 5, (1, 256, 256)
+FRAMES, ROUNDS, SHAPE = 200, 3, (1, 256, 256)
 SOURCES = {
     "solver.py": f"""
 import time
