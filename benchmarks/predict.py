@@ -1,6 +1,7 @@
 """`Surrogate.predict` on a batch, against the bare network's forward pass on the same tensors.
 
-The baseline gets tensors that are ready, and takes them whole or in pieces, whichever is faster.
+The baseline gets tensors that are ready, and takes them whole or in pieces of two sizes, whichever
+is fastest.
 """
 
 import time
@@ -55,10 +56,14 @@ def compare(model: str, shape: tuple[int, ...], batch: int) -> Row:
         for piece in zip(*(each.split(size) for each in inputs), strict=True):
             surrogate.ensemble.members[0](*piece)
 
-    sizes = {batch, surrogate.rows_at_once(shape[1:])}
+    piece = surrogate.rows_at_once(shape[1:])
+    sizes = {min(size, batch) for size in (batch, piece, max(1, piece // 2))}
     works = [lambda: surrogate.predict(points, states, **given)]
     works += [lambda size=size: bare(size) for size in sizes]
-    ours, *others = np.min([[milliseconds(work) for work in works] for _ in range(5)], axis=0)
+    rounds: list[list[float]] = []
+    while len(rounds) < 5 or np.sum(rounds) < 3000:
+        rounds.append([milliseconds(work) for work in works])
+    ours, *others = np.min(rounds, axis=0)
     name = f"predict {model} {batch} x {'x'.join(map(str, shape))}"
     return Row(name, float(ours), float(min(others)), float(min(others) / ours), 0.9, "ms")
 

@@ -1,5 +1,7 @@
 """`ogas evaluate`"""
 
+import sys
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +11,8 @@ import typer
 from ogas_hpc.cli.common import AsJson, Directory, print_columns
 from ogas_hpc.cli.trained import open_surrogate
 from ogas_hpc.cli.uncertainty import print_uncertainty
-from ogas_hpc.config.references import is_reference
+from ogas_hpc.config.quantities import QuantitySettings
+from ogas_hpc.config.references import is_reference, split_reference
 from ogas_hpc.domain import CampaignError, Evaluation, Problem, Shape, Space, State
 from ogas_hpc.store.directory import GENERATED, VALIDATION, CampaignDirectory
 from ogas_hpc.store.held_out import HeldOut
@@ -52,13 +55,22 @@ def _measure(directory: CampaignDirectory, on: str) -> Evaluation:
     surrogate = open_surrogate(directory.path)
 
     from ogas_hpc.training.assessment.evaluation import evaluate
-    from ogas_hpc.training.assessment.reliability import reliability
 
     run = next(held_out.trajectories(count))
     _check_fit(surrogate.problem, folder, run.frames.shape[1 : 2 if run.meshes else None])
-    evaluation = evaluate(surrogate, held_out.trajectories(count), rollout=True)
-    uncertainty = reliability(surrogate, held_out.trajectories(count))
-    return msgspec.structs.replace(evaluation, failed=len(failed), uncertainty=uncertainty)
+    surrogate.quantities = surrogate.quantities.only(*_at_hand(surrogate.quantities.settings))
+    evaluation = evaluate(surrogate, held_out.trajectories(count), rollout=True, coverage=True)
+    return msgspec.structs.replace(evaluation, failed=len(failed))
+
+
+def _at_hand(quantities: Mapping[str, QuantitySettings]) -> Iterator[str]:
+    """A campaign may have been copied without the files of some quantities."""
+    for name, each in quantities.items():
+        references = filter(is_reference, map(str, each.model_dump().values()))
+        if missing := [file for file, _ in map(split_reference, references) if not file.is_file()]:
+            print(f"no {name}: {missing[0]} is not there; put it back", file=sys.stderr)
+        else:
+            yield name
 
 
 def _check_fit(problem: Problem, folder: Path, shape: Shape) -> None:

@@ -63,9 +63,10 @@ def command(
 
     def noted(pieces: Iterable[Piece]) -> Iterator[Piece]:
         for piece in pieces:
-            if output.suffix.lower() == ".csv" and "quantities" not in piece.arrays:
-                raise CampaignError(*next(iter(predictor.caveats)).split("; ", 1))
-            if len(listed) <= _PRINTED and "quantities" in piece.arrays and not steps:
+            failed, wanted = predictor.unmeasured, surrogate.quantities.names
+            if output.suffix.lower() == ".csv" and len(failed) == len(wanted):
+                raise failed[wanted[0]]
+            if len(listed) <= _PRINTED and len(failed) < len(wanted) and not steps:
                 printed.append(piece)
             yield piece
 
@@ -88,6 +89,8 @@ def command(
             f"{predictor.unguaranteed:,} of {len(listed):,} bands have no guarantee",
             file=sys.stderr,
         )
+    for name, error in predictor.unmeasured.items():
+        print(f"no {name}: {error.cause}; {error.fix}", file=sys.stderr)
     for caveat in predictor.caveats:
         print(caveat, file=sys.stderr)
 

@@ -12,7 +12,14 @@ from ogas_hpc.config.program import VOLUME
 from ogas_hpc.domain import Array, CampaignError, Point, Problem
 from ogas_hpc.domain.frame import Frame
 from ogas_hpc.solvers.meshes import MeshFrame
-from ogas_hpc.solvers.readers import format_of, lies_in_cells, on_grid, vtk_arrays
+from ogas_hpc.solvers.readers import (
+    component_of,
+    format_of,
+    lies_in_cells,
+    on_grid,
+    read_vtk,
+    vtk_arrays,
+)
 
 _ROW = "{row}"
 _FLAT = 1e-6
@@ -22,12 +29,13 @@ _FLAT = 1e-6
 @dataclass(frozen=True, eq=False)
 class Case:
     state: Any = None
-    mesh: dict[str, Any] = field(default_factory=dict)
+    mesh: Any = field(default_factory=dict)
     """Keywords of `Surrogate.predict`."""
     vtk: Any = None
     """A VTK file's mesh, to write the prediction on."""
     in_cells: bool = False
     """The positions are the centres of its cells."""
+    file: Path | str = ""
 
     @classmethod
     def of(cls, frame: Frame, problem: Problem) -> "Case":
@@ -47,9 +55,9 @@ def cases_in(
     pattern: str, problem: Problem, campaign: Campaign
 ) -> Case | Callable[[int, Point], Case]:
     """One file for all points or, with "{row}" in its name, one for each."""
-    if _ROW not in pattern:
-        return _read(Path(pattern), problem, campaign)
-    return lambda row, _: _read(Path(pattern.replace(_ROW, str(row))), problem, campaign)
+    if _ROW in pattern:
+        return lambda row, _: _read(Path(pattern.replace(_ROW, str(row))), problem, campaign)
+    return _read(Path(pattern), problem, campaign)
 
 
 def _read(file: Path, problem: Problem, campaign: Campaign) -> Case:
@@ -58,7 +66,10 @@ def _read(file: Path, problem: Problem, campaign: Campaign) -> Case:
         arrays, vtk, in_cells = _arrays(file, problem, campaign)
     except CampaignError:
         raise
-    except (Exception, SystemExit) as error:  # Each library has its own; meshio exits.
+    except FileNotFoundError as error:
+        fix = f"correct --input; a {_ROW} in it counts the points from 0"
+        raise CampaignError("there is no such file", fix, file=file) from error
+    except Exception as error:  # Each library has its own.
         cause = f"it cannot be read: {error}"
         raise CampaignError(cause, "name a whole .npy, .npz or VTK file", file=file) from error
     state: Any = None
@@ -66,13 +77,19 @@ def _read(file: Path, problem: Problem, campaign: Campaign) -> Case:
         state = arrays.get("state")
         if state is None:
             state = _named(file, arrays, problem)
+        elif state.ndim > len(problem.shape or ()) + bool(problem.mesh):
+            if len(state) != 1:
+                cause = f"its state has shape {state.shape}, an axis more than one frame"
+                fix = f"save each point's state in a file of its own, and put {_ROW} in --input"
+                raise CampaignError(cause, fix, file=file)
+            state = state[0]
     if not problem.mesh:
-        return Case(state)
+        return Case(state, file=file)
     mesh: dict[str, Any] = {key: arrays.get(key) for key in ("positions", "weights")}
     mesh["features"] = {name: _row(arrays, name) for name in problem.mesh.features}
     mesh["features"] = {name: row for name, row in mesh["features"].items() if row is not None}
     mesh["regions"] = {name: arrays[name] != 0 for name in problem.mesh.regions if name in arrays}
-    return Case(state, mesh, vtk, in_cells)
+    return Case(state, mesh, vtk, in_cells, file)
 
 
 def _arrays(file: Path, problem: Problem, campaign: Campaign) -> tuple[dict[str, Array], Any, bool]:
@@ -83,9 +100,7 @@ def _arrays(file: Path, problem: Problem, campaign: Campaign) -> tuple[dict[str,
     if file.suffix.lower() not in (".vtk", ".vtu"):
         raise CampaignError("no reader knows its kind", "use .npy, .npz, .vtu or .vtk", file=file)
     format_of(file.name)
-    import meshio
-
-    mesh = meshio.read(file)
+    mesh = read_vtk(file)
     kind, program = problem.mesh, campaign.program
     in_cells = lies_in_cells(
         mesh, [*problem.fields, *(kind.features + kind.regions if kind else ())]
@@ -129,7 +144,8 @@ def _row(arrays: dict[str, Array], name: str) -> Array | None:
     """An array or, for "normal_1" or "U.y", that component of one."""
     if name in arrays:
         return arrays[name]
-    whole, component = name[:-2], "012xyz".find(name[-1]) % 3
-    if name[-2:-1] in ("_", ".") and name[-1] in "012xyz" and whole in arrays:
-        return arrays[whole][..., component] if arrays[whole].ndim > 1 else None
+    for vector, index in (component_of(name), component_of(name, "_")):
+        values = arrays.get(vector, np.empty(0))
+        if index is not None and values.ndim > 1 and index < values.shape[-1]:
+            return values[..., index]
     return None

@@ -19,7 +19,6 @@ from ogas_hpc.store.spreadsheet import write_csv
 
 FIELDS = ("mean", "spread", "scatter", "lower", "upper")
 _MARK = "ogas_prediction"
-_CHUNK_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +40,11 @@ class Heading:
 
 
 Writer: TypeAlias = Callable[[Path, Heading, Iterable[Piece]], list[Path]]
+
+
+def rows_together(values: int) -> int:
+    """Both a piece and a Zarr chunk of rows of so many values, so that each is written once."""
+    return min(1024, max(1, 2**20 // max(1, values)))
 
 
 def writer_of(file: Path) -> Writer:
@@ -94,7 +98,7 @@ def _zarr(file: Path, heading: Heading, pieces: Iterable[Piece]) -> list[Path]:
             for name, rows in piece.arrays.items():
                 shape = chunks = rows.shape[1:]
                 if heading.rows:
-                    count = min(heading.rows, max(1, _CHUNK_VALUES // max(1, rows[0].size)))
+                    count = min(heading.rows, rows_together(rows[0].size))
                     shape, chunks = (heading.rows, *shape), (count, *shape)
                 if name not in arrays:
                     arrays[name] = group.create_array(

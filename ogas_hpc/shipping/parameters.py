@@ -20,15 +20,12 @@ def told(problem: Problem) -> Space:
 
 def numbers(space: Space, points: Sequence[Mapping[str, Any]]) -> Array:
     """A vector takes a column for each component, and a choice is the index of its option."""
-
-    def row(point: Mapping[str, Any]) -> Array:
-        values = [
-            kind.options.index(point[name]) if isinstance(kind, Choice) else point[name]
-            for name, kind in space.parameters.items()
-        ]
-        return np.hstack([[], *values])
-
-    return np.array([row(point) for point in points], float)
+    table = np.empty((len(points), space.dimensions))
+    for name, kind, at in space.columns():
+        values = [point[name] for point in points]
+        values = list(map(kind.options.index, values)) if isinstance(kind, Choice) else values
+        table[:, at] = np.reshape(values, (len(points), -1))
+    return table
 
 
 def described(space: Space) -> list[dict[str, Any]]:

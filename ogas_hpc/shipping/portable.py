@@ -10,6 +10,7 @@ from ogas_hpc.domain import Choice
 from ogas_hpc.shipping import parameters
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.cloud import Cloud
+from ogas_hpc.uncertainty.spread import deviation, summary
 from ogas_hpc.uncertainty.support import Support, traits
 
 BATCH, POINTS = "batch", "points"
@@ -56,21 +57,16 @@ class Portable(nn.Module):
         conditions = parameters.conditions(self.problem, numbers)
         clouds = [self._cloud(given)] if self.problem.mesh else []
         start = given.get("state", normalisation.mean.expand(rows, *normalisation.mean.shape))
-        standardised = normalisation(start)
-        unrolled = ensemble.unroll(standardised, conditions, self.steps or 1, clouds)
-        frames = [normalisation.undo(each, start) for each in unrolled]
-        members = (torch.stack(frames, 2) if self.steps else frames[0]).double()
-        mean = members.mean(0)
-        results, variance = {"mean": mean.float()}, torch.zeros_like(mean)
-        if ensemble.size > 1:
-            variance = (members - mean).square().sum(0) / (ensemble.size - 1)
-            results["spread"] = variance.sqrt().float()
+        frames = list(ensemble.forecast(start, conditions, self.steps or 1, clouds))
+        mean, spread = summary(torch.stack(frames, 2) if self.steps else frames[0])
+        standardised, scatter = normalisation(start), None
         if ensemble.scatter is not None and not self.steps:
             scatter = normalisation.scale * ensemble.scatter_of(standardised, conditions, *clouds)
-            results["scatter"], variance = scatter, variance + scatter.double().square()
+        found = {"mean": mean, "spread": spread, "scatter": scatter}
+        results = {name: each for name, each in found.items() if each is not None}
         if self.band is not None and self.support is not None:
             cells = 3 if self.steps else 2
-            ends = self.band(mean.float().flatten(cells), variance.sqrt().float().flatten(cells))
+            ends = self.band(mean.flatten(cells), deviation(mean, spread, scatter).flatten(cells))
             results["lower"], results["upper"] = (end.reshape(mean.shape) for end in ends)
             places = ensemble.on_mesh.placement(clouds[0]) if ensemble.on_mesh else None
             seen = traits(conditions, None if ensemble.steady else standardised, places)

@@ -11,14 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ogas_hpc.domain import Array, CampaignError, Space
-from ogas_hpc.surrogates.inputs import Request
+from ogas_hpc.domain import Array, CampaignError, Parameter, Space
+from ogas_hpc.surrogates.inputs import Request, units_of
+from ogas_hpc.surrogates.prediction import Prediction
 from ogas_hpc.uncertainty import BandWarning
 from ogas_hpc.uncertainty.calibration import FIELD
+from ogas_hpc.uncertainty.spread import deviation
 from ogas_hpc.uncertainty.support import Support, traits
 
 if TYPE_CHECKING:
-    from ogas_hpc.surrogates.surrogate import Prediction, Surrogate
+    from ogas_hpc.surrogates.surrogate import Surrogate
 
 
 class Wish(NamedTuple):
@@ -37,7 +39,7 @@ class Bander:
 
     def __init__(self, surrogate: Surrogate, wish: Wish) -> None:
         if wish.level is None:
-            raise CampaignError("a band needs a level", "add one, such as level=0.9")
+            raise CampaignError("a band needs a level", "add one, such as 0.9")
         if not (calibration := surrogate.calibration):
             raise CampaignError(
                 f"the surrogate of step {surrogate.step:,} is not calibrated: that is the last "
@@ -52,25 +54,30 @@ class Bander:
 
     def __call__(self, prediction: Prediction, request: Request) -> Prediction:
         cells = (*prediction.mean.shape[: 1 - len(request.shape)], -1)
-        deviation = deviation_of(prediction).reshape(cells)
+        mean = torch.from_numpy(prediction.mean).view(cells)
+        spread, scatter = (
+            None if each is None else torch.from_numpy(each).view(cells)
+            for each in (prediction.spread, prediction.scatter)
+        )
+        sizes = deviation(mean, spread, scatter)
         if self._band.quantity:
-            found = prediction.quantities
-            value = np.asarray(found[self._wish.band])
-            prediction = type(prediction)(value, None, integrate=lambda _: found)
-        mean = torch.from_numpy(prediction.mean)
-        ends = self._band(mean if self._band.quantity else mean.reshape(cells), deviation)
-        lower, upper = (end.reshape(mean.shape).numpy() for end in ends)
+            value = np.asarray(prediction.quantities[self._wish.band])
+            mean = torch.from_numpy(value)
+            prediction = Prediction(value, None, quantities=prediction.quantities)
+        ends = self._band(mean, sizes)
+        lower, upper = (end.numpy().reshape(prediction.mean.shape) for end in ends)
         doubts = self._doubts(request)
-        causes = [f"no guarantee: {cause}" for cause, rows in doubts.items() if rows.any()]
-        if caveat := ". ".join(filter(None, [self._shortfall, *causes])):
-            warnings.warn(caveat, BandWarning, stacklevel=4)
+        caveats = [self._shortfall] * bool(self._shortfall)
+        caveats += [f"no guarantee: {cause}" for cause, rows in doubts.items() if rows.any()]
+        if caveats:
+            warnings.warn(". ".join(caveats), BandWarning, stacklevel=4)
         sure = ~np.any(list(doubts.values()), axis=0)
         guaranteed = sure if request.batched else bool(sure[0])
-        return replace(prediction, lower=lower, upper=upper, guaranteed=guaranteed, caveat=caveat)
+        return replace(prediction, lower=lower, upper=upper, guaranteed=guaranteed, caveats=caveats)
 
     def _doubts(self, request: Request) -> dict[str, Array]:
         """Each cause for doubt, and the rows that it applies to."""
-        surrogate, cloud = self._surrogate, request.clouds[0] if request.clouds else None
+        surrogate, cloud = self._surrogate, request.cloud
         conditions = torch.from_numpy(surrogate.conditions(request.units))
         doubts = {
             f"{name} is outside its range": np.broadcast_to(rows, len(conditions))
@@ -87,37 +94,28 @@ class Bander:
         return doubts | {unlike: ~self._support.knows(traits_of(surrogate, request)).numpy()}
 
 
-def deviation_of(prediction: Prediction) -> Tensor:
-    """Spread and scatter together."""
-    spread, scatter = prediction.spread, prediction.scatter
-    if spread is not None and scatter is not None:
-        return torch.from_numpy(np.hypot(spread, scatter))
-    either = scatter if spread is None else spread
-    zeros = torch.zeros(()).expand(prediction.mean.shape)
-    return zeros if either is None else torch.from_numpy(either)
-
-
 def traits_of(surrogate: Surrogate, request: Request) -> Tensor:
     normalisation, on_mesh = surrogate.ensemble.normalisation, surrogate.ensemble.on_mesh
-    places = on_mesh.placement(request.clouds[0]) if on_mesh else None
-    size, parts = surrogate.rows_at_once(request.shape[1:]), []
-    for rows in (slice(first, first + size) for first in range(0, len(request.units), size)):
-        blank, start = torch.zeros(len(request.units[rows]), 0, device=surrogate.device), None
-        if request.states is not None:
-            start = normalisation(torch.tensor(request.states[rows].copy(), device=blank.device))
-        parts.append(traits(blank, start, places).cpu())
+    places = on_mesh.placement(request.cloud) if on_mesh else None
+    parts = [
+        traits(conditions, None if request.states is None else normalisation(start), places).cpu()
+        for _, start, conditions in surrogate.pieces(request.units, request.states, request.clouds)
+    ]
     return torch.cat(parts)
 
 
-def _out_of_range(space: Space, points: Sequence[Mapping[str, Any]]) -> dict[str, list[bool]]:
+def _out_of_range(space: Space, points: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
     """Also parameters that the surrogate is not told: the state that they made is as unusual."""
 
-    def outside(name: str, value: object) -> bool:
-        try:
-            with np.errstate(all="ignore"):
-                return not (np.abs(space.parameters[name].unit(value) - 0.5) <= 0.5 + 1e-6).all()
-        except (TypeError, ValueError):
-            return True
+    def outside(kind: Parameter, values: list[Any]) -> list[bool]:
+        if (units := units_of(kind, values)) is not None:
+            return list(np.abs(units - 0.5).max(1) > 0.5 + 1e-6)
+        return [len(values) == 1 or outside(kind, [each])[0] for each in values]
 
-    named = dict.fromkeys(name for point in points for name in point)
-    return {name: [name in each and outside(name, each[name]) for each in points] for name in named}
+    found = {}
+    for name in dict.fromkeys(name for point in points for name in point):
+        found[name] = rows = np.array([name in point for point in points])
+        rows[rows.copy()] = outside(
+            space.parameters[name], [each[name] for each in points if name in each]
+        )
+    return found

@@ -92,6 +92,14 @@ class Ensemble(nn.Module):
             )
             yield states
 
+    def forecast(
+        self, start: Tensor, conditions: Tensor, steps: int, clouds: Sequence[Cloud] = ()
+    ) -> Iterator[Tensor]:
+        """`unroll`, from and to the solver's units."""
+        standardised = self.normalisation(start)
+        for members in self.unroll(standardised, conditions, steps, clouds):
+            yield self.normalisation.undo(members, start, standardised)
+
     def scatter_of(self, state: Tensor, conditions: Tensor, cloud: Cloud | None = None) -> Tensor:
         """The standardised deviation of the data, one step from `state`."""
         assert self.scatter is not None

@@ -33,6 +33,10 @@ class Request:
     points: Sequence[Mapping[str, Any]] = ()
     """As the user gave them."""
 
+    @property
+    def cloud(self) -> Cloud | None:
+        return self.clouds[0] if self.clouds else None
+
 
 def checked_request(
     problem: Problem,
@@ -73,8 +77,8 @@ def _checked_units(problem: Problem, points: Sequence[Any]) -> Array:
     for name, kind, columns in problem.space.columns():
         if name in problem.conditioning:
             values = [point[name] for point in points]
-            if (found := _units(kind, values)) is None:
-                value = next((each for each in values if _units(kind, [each]) is None), values)
+            if (found := units_of(kind, values)) is None:
+                value = next((each for each in values if units_of(kind, [each]) is None), values)
                 raise CampaignError(f"{name} is {value!r}", f"give {_wanted(kind)}")
             units[:, columns] = found
     return units
@@ -135,7 +139,7 @@ def _in_order(problem: Problem, state: Any) -> Any:
     return [frame.values[list(frame.fields).index(name)] for name in problem.fields]
 
 
-def _units(parameter: Parameter, values: list[Any]) -> Array | None:
+def units_of(parameter: Parameter, values: list[Any]) -> Array | None:
     """A row for each value, or None if the parameter cannot take them all."""
     try:
         with np.errstate(all="ignore"):

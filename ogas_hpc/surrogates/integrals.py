@@ -1,6 +1,7 @@
 """A prediction's integrated quantities, and what they need of the mesh that users give."""
 
-import numpy as np
+from collections.abc import Iterator, Mapping
+
 import torch
 
 from ogas_hpc.domain import Array, CampaignError
@@ -9,31 +10,42 @@ from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.inputs import Request
 
 
-def integrals(
-    quantities: Quantities, ensemble: Ensemble, request: Request, frames: Array
-) -> dict[str, Array]:
-    """Each quantity of `frames`, which are ([batch,] [time,] *shape)."""
-    if not quantities:
-        return {}
-    require_mesh(quantities, ensemble, request)
-    rows = frames.reshape(len(request.units), -1, *request.shape)
-    cloud = request.clouds[0] if request.clouds else None
-    values = quantities.measure(torch.from_numpy(rows).transpose(0, 1), request.units, cloud)
-    leading = frames.shape[: -len(request.shape)]
-    columns = np.transpose(values.numpy()).reshape(-1, *leading)
-    return dict(zip(quantities.names, columns, strict=True))
+class Integrals(Mapping[str, Array]):
+    """Each is measured when it is first asked for, so one that fails leaves the others."""
 
+    def __init__(
+        self, quantities: Quantities, ensemble: Ensemble, request: Request, frames: Array
+    ) -> None:
+        """`frames` are ([batch,] [time,] *shape)."""
+        self._quantities, self._ensemble, self._request = quantities, ensemble, request
+        self._frames, self._known = frames, dict[str, Array]()
 
-def require_mesh(quantities: Quantities, ensemble: Ensemble, request: Request) -> None:
-    """What is left out of a mesh would give a wrong number, and no sign of it."""
-    if not request.clouds:
-        return
-    cloud = request.clouds[0]
-    if not cloud.nodes.all():
-        raise CampaignError("quantities are integrals over the whole mesh", "leave out `at`")
-    if any(not each.area for each in quantities.settings.values()):
-        require_weights(ensemble, request)
-    quantities.require(cloud)
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._known:
+            self._known[name] = self._measure(self._quantities.only(name))
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._quantities.names)
+
+    def __len__(self) -> int:
+        return len(self._quantities.names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def _measure(self, quantity: Quantities) -> Array:
+        request, cloud = self._request, self._request.cloud
+        if cloud is not None:  # What is left out of it would give a wrong number, and no sign.
+            if not cloud.nodes.all():
+                cause = "quantities are integrals over the whole mesh"
+                raise CampaignError(cause, "leave out `at`")
+            if not all(each.area for each in quantity.settings.values()):
+                require_weights(self._ensemble, request)
+            quantity.require(cloud)
+        rows = torch.from_numpy(self._frames.reshape(len(request.units), -1, *request.shape))
+        values = quantity.measure(rows.transpose(0, 1), request.units, cloud)[..., 0].T
+        return values.numpy().reshape(self._frames.shape[: -len(request.shape)])[()]
 
 
 def require_weights(ensemble: Ensemble, request: Request) -> None:

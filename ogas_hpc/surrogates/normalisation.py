@@ -52,9 +52,10 @@ class Normalisation(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         return (frames - self.mean) / self.scale
 
-    def undo(self, predicted: Tensor, start: Tensor) -> Tensor:
+    def undo(self, predicted: Tensor, start: Tensor, standardised: Tensor | None = None) -> Tensor:
         """Back to the solver's units, as a change from `start`, which is spared any rounding."""
-        return torch.addcmul(start, predicted - self(start), self.scale)
+        change = predicted - (self(start) if standardised is None else standardised)
+        return torch.addcmul(start, change, self.scale)
 
     def fit(self, batches: Sequence[Batch], total: Callable[[Tensor], Tensor]) -> None:
         """`total` adds up a tensor over all ranks."""

@@ -1,9 +1,7 @@
 """A surrogate as users see it: NumPy in, NumPy out, in the solver's units."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 import msgspec
@@ -19,33 +17,12 @@ from ogas_hpc.surrogates.bands import Bander, Wish
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.ensemble import Ensemble
 from ogas_hpc.surrogates.inputs import Points, Request, States, checked_request
-from ogas_hpc.surrogates.integrals import integrals, require_weights
+from ogas_hpc.surrogates.integrals import Integrals, require_weights
 from ogas_hpc.surrogates.mesh_inputs import MeshArguments
 from ogas_hpc.surrogates.normalisation import mean_square
+from ogas_hpc.surrogates.prediction import Prediction
 from ogas_hpc.uncertainty.calibration import FIELD, Calibration
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    mean: Array
-    spread: Array | None
-    """The standard deviation between members and dropout passes. None if there is only one."""
-    scatter: Array | None = None
-    """The standard deviation of the solver's own noise in one step, with `surrogate.scatter`."""
-    lower: Array | None = None
-    upper: Array | None = None
-    guaranteed: Array | bool | None = None
-    """With a `level`: whether each prediction is like those that were calibrated on."""
-    caveat: str = ""
-    """Why one is not, or why the band is infinite."""
-    integrate: Callable[[Array], dict[str, Array]] = field(
-        default=lambda _: {}, repr=False, kw_only=True
-    )
-
-    @cached_property
-    def quantities(self) -> dict[str, Array]:
-        """The campaign's `[quantities]` of `mean`, each ([batch,] [time])."""
-        return self.integrate(self.mean)
+from ogas_hpc.uncertainty.spread import summary
 
 
 class Surrogate:
@@ -58,6 +35,7 @@ class Surrogate:
         self.quantities = Quantities(problem, self.laws)
         self.step = 0
         self._calibration: Calibration | None = None
+        _keep_freed_memory()
 
     @property
     def calibration(self) -> Calibration | None:
@@ -109,44 +87,60 @@ class Surrogate:
 
     def answer(self, request: Request, wish: Wish) -> Prediction:
         bander = None if wish.is_plain() else Bander(self, wish)
-        prediction = self._forecast(request, wish.steps or 1, slice(None) if wish.steps else 0)
-        if self.ensemble.scatter is not None and not wish.steps:
-            prediction = replace(prediction, scatter=self._scatter(request))
+        prediction = self._forecast(request, wish.steps)
         return bander(prediction, request) if bander else prediction
 
+    @torch.no_grad()
     def disagreement(self, units: Array, states: Array | None, steps: int) -> Array:
         """Each point's variance between members, standardised, averaged over a rollout."""
         steps = 1 if self.ensemble.steady else steps
-        scores = np.zeros(len(units))
-        for rows, _, members in self.unroll(units, states, steps):
-            variance = mean_square(members - members.mean(0), len(self.shape)).mean(0)
-            # Members that blow up disagree as much as any can.
-            scores[rows] += variance.nan_to_num(1e30, 1e30).cpu().numpy() / steps
+        ensemble, scores = self.ensemble, np.zeros(len(units))
+        for rows, start, conditions in self.pieces(units, states):
+            for members in ensemble.unroll(ensemble.normalisation(start), conditions, steps):
+                variance = mean_square(members - members.mean(0), len(self.shape)).mean(0)
+                # Members that blow up disagree as much as any can.
+                scores[rows] += variance.nan_to_num(1e30, 1e30).cpu().numpy() / steps
         return scores
 
+    @torch.no_grad()
     def forecast(
         self, units: Array, states: Array | None, steps: int, clouds: Sequence[Cloud] = ()
     ) -> Iterator[tuple[slice, int, Tensor]]:
-        """`unroll`, in the solver's units."""
-        for rows, time, members in self.unroll(units, states, steps, clouds):
-            yield rows, time, self.ensemble.normalisation.undo(members, self._start(states, rows))
-
-    @torch.no_grad()
-    def unroll(
-        self, units: Array, states: Array | None, steps: int, clouds: Sequence[Cloud] = ()
-    ) -> Iterator[tuple[slice, int, Tensor]]:
-        """Yield rows, a time, and the members' standardised predictions, in bounded memory."""
-        ensemble = self.ensemble.eval() if self.ensemble.training else self.ensemble
-        conditions = torch.from_numpy(self.conditions(units)).to(self.device)
-        size = self.rows_at_once(clouds[0].nodes.shape[1:] if clouds else self.shape[1:])
-        for first in range(0, len(units), size):
-            rows = slice(first, min(first + size, len(units)))
-            start = ensemble.normalisation(self._start(states, rows))
-            for time, members in enumerate(ensemble.unroll(start, conditions[rows], steps, clouds)):
+        """Yield rows, a time, and the members' predictions."""
+        for rows, start, conditions in self.pieces(units, states, clouds):
+            for time, members in enumerate(
+                self.ensemble.forecast(start, conditions, steps, clouds)
+            ):
                 yield rows, time, members
 
+    @torch.no_grad()
+    def scatter(self, request: Request) -> Array:
+        normalisation = self.ensemble.normalisation
+        scatter = np.empty((len(request.units), *request.shape), np.float32)
+        for rows, start, conditions in self.pieces(request.units, request.states, request.clouds):
+            found = self.ensemble.scatter_of(normalisation(start), conditions, request.cloud)
+            scatter[rows] = (normalisation.scale * found[..., -request.shape[-1] :]).cpu().numpy()
+        return scatter
+
+    def pieces(
+        self, units: Array, states: Array | None, clouds: Sequence[Cloud] = ()
+    ) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Yield a few rows at a time, and their starts and conditions on the device."""
+        if self.ensemble.training:
+            self.ensemble.eval()
+        conditions = torch.from_numpy(self.conditions(units)).to(self.device)
+        size = self.rows_at_once(clouds[0].nodes.shape[1:] if clouds else self.shape[1:])
+        for rows in (slice(first, first + size) for first in range(0, len(units), size)):
+            if states is None or self.ensemble.steady:
+                mean = self.ensemble.normalisation.mean
+                start = mean.expand(len(units[rows]), *mean.shape)
+            else:
+                start = torch.from_numpy(np.array(states[rows], np.float32))
+            yield rows, start.to(self.device), conditions[rows]
+
     def rows_at_once(self, grid: Sequence[int]) -> int:
-        return max(1, (2**16 if self.device.type == "cpu" else 2**21) // math.prod(grid))
+        """On a CPU: enough to outweigh the cost of calling each layer, and yet to stay in cache."""
+        return max(1, (2**17 if self.device.type == "cpu" else 2**21) // math.prod(grid))
 
     def clouds(self, meshes: Sequence[Geometry]) -> list[Cloud]:
         return [Cloud.of(mesh, self.device) for mesh in meshes]
@@ -182,41 +176,32 @@ class Surrogate:
             require_weights(self.ensemble, request)
         return request
 
-    def _start(self, states: Array | None, rows: slice) -> Tensor:
-        if states is None or self.ensemble.steady:
-            mean = self.ensemble.normalisation.mean
-            return mean.expand(rows.stop - rows.start, *mean.shape)
-        return torch.from_numpy(np.array(states[rows], np.float32)).to(self.device)
-
-    @torch.no_grad()
-    def _scatter(self, request: Request) -> Array:
-        normalisation, size = self.ensemble.normalisation, self.rows_at_once(request.shape[1:])
-        conditions = torch.from_numpy(self.conditions(request.units)).to(self.device)
-        scatter = np.empty((len(conditions), *request.shape), np.float32)
-        for first in range(0, len(conditions), size):
-            rows = slice(first, min(first + size, len(conditions)))
-            start = normalisation(self._start(request.states, rows))
-            found = self.ensemble.scatter_of(start, conditions[rows], *request.clouds)
-            scatter[rows] = copied(normalisation.scale * found[..., -request.shape[-1] :])
-        return scatter if request.batched else scatter[0]
-
-    def _forecast(self, request: Request, steps: int, time: int | slice) -> Prediction:
-        units, states, clouds = request.units, request.states, request.clouds
-        mean = np.empty((len(units), steps, *request.shape), np.float32)
+    def _forecast(self, request: Request, steps: int | None) -> Prediction:
+        units, count = request.units, steps or 1
+        mean = np.empty((len(units), count, *request.shape), np.float32)
         spread = np.empty_like(mean) if self.ensemble.size > 1 else None
-        for rows, at, members in self.forecast(units, states, steps, clouds):
-            members = members[..., -request.shape[-1] :]
-            if spread is None:
-                mean[rows, at] = members[0].cpu().numpy()
-            else:
-                mean[rows, at] = members.double().mean(0).cpu().numpy()
-                spread[rows, at] = members.double().std(0).cpu().numpy()
-        wanted = (slice(None) if request.batched else 0, time)
-        integrate = partial(integrals, self.quantities, self.ensemble, request)
+        for rows, time, members in self.forecast(units, request.states, count, request.clouds):
+            found = summary(members[..., -request.shape[-1] :])
+            for whole, part in zip((mean, spread), found, strict=True):
+                if whole is not None and part is not None:
+                    whole[rows, time] = part.cpu().numpy()
+        wanted = (slice(None) if request.batched else 0, slice(None) if steps else 0)
+        scatter = None if steps or self.ensemble.scatter is None else self.scatter(request)
         return Prediction(
-            mean[wanted], None if spread is None else spread[wanted], integrate=integrate
+            mean[wanted],
+            None if spread is None else spread[wanted],
+            None if scatter is None else scatter[wanted[0]],
+            quantities=Integrals(self.quantities, self.ensemble, request, mean[wanted]),
         )
 
 
 def copied(tensor: Tensor) -> Array:
     return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
+
+
+def _keep_freed_memory() -> None:
+    """Or each layer's result may be faulted in anew, page by page, which costs up to a fifth.
+
+    glibc holds on to twice the largest block, below 32 MiB, that was ever freed: see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)

@@ -14,7 +14,7 @@ import zarr
 from typer.testing import CliRunner
 
 import ogas_hpc
-from ogas_hpc.cli import export, predict
+from ogas_hpc.cli import evaluate, export, predict
 from ogas_hpc.domain import CampaignError
 from tests.mesh_data import solver
 from tests.tools.campaign import Campaign
@@ -106,7 +106,7 @@ def test_bands_come_on_a_vtk_files_own_cells(meshes):
         meshio.read("o.vtu"),
         ogas_hpc.load(meshes).predict({"speed": 0.5}, frame, level=0.8),
     )
-    assert np.isfinite(band.upper).all() and "no quantities" in said
+    assert np.isfinite(band.upper).all() and "no =1+1: an integral" in said
     np.testing.assert_allclose(written.point_data["p_upper"], band.upper[1], rtol=1e-5)
     assert written.cells[0].data.tolist() == [[0, 1, 2]]
 
@@ -147,7 +147,7 @@ def test_each_point_may_have_its_own_mesh_and_one_outside_the_space_is_flagged(m
         ("-o out.npz --point speed=0,5", "has a comma"),
         ("-o out.npz --point speed=fast", "is not a number"),
         ("-o out.zarr --point speed=1 --input in.npz", "no array 'u'"),
-        ("-o out.npz --point speed=1 --input gone.npz", "cannot be read"),
+        ("-o out.npz --point speed=1 --input gone.npz", "no such file"),
         ("-o out.zarr --point speed=1 --level 90", "between 0 and 1"),
     ],
 )
@@ -165,3 +165,29 @@ def test_export_says_what_it_wrote_and_refuses_a_band_that_was_never_calibrated(
         ogas(copy, "--level", 0.9, command=export.command)
     assert "state (batch, 1, " in ogas(copy, command=export.command)
     assert zipfile.is_zipfile(copy / "surrogate.pt2")
+
+
+def test_a_quantity_whose_file_is_missing_leaves_the_others(meshes):
+    copy = Path(shutil.copytree(meshes, "run"))
+    saved = json.loads((copy / "campaign.json").read_text())
+    saved["settings"]["quantities"]["mine"] = {"function": "/nowhere/gone.py:density"}
+    (copy / "campaign.json").write_text(json.dumps(saved))
+    assert "no mine: /nowhere/gone.py" in ogas(copy, "--point", "speed=0.5", "-o", "out.csv")
+    [row] = csv.DictReader(Path("out.csv").read_text().splitlines())
+    total = ogas_hpc.load(copy).predict({"speed": 0.5}, first_frame(0.5)).quantities["=1+1"]
+    assert float(row["'=1+1"]) == pytest.approx(total) and row["mine"] == "nan"
+    said = ogas(copy, "--on", meshes, command=evaluate.command)
+    assert "no mine: /nowhere/gone.py" in said and "=1+1" in said
+
+
+def test_the_input_at_fault_is_named(meshes):
+    Path("points.csv").write_text("speed\n0.5\n0.6\n")
+    frame = first_frame(0.5)
+    save_case("in0.npz", frame)
+    np.savez("in1.npz", **dict(np.load("in0.npz"), state=np.array(frame.values)[:, 1:]))
+    np.savez("all.npz", **dict(np.load("in0.npz"), state=[frame.values] * 2))
+    words = meshes, "--points", "points.csv", "-o", "out.npz", "--input"
+    with pytest.raises(CampaignError, match="an axis more than one frame"):
+        ogas(*words, "all.npz")
+    with pytest.raises(CampaignError, match=r"in1.npz\n.*shape \(2, 499\)"):
+        ogas(*words, "in{row}.npz")

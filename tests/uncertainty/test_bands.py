@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import ogas_hpc
 from ogas_hpc.domain import CampaignError
 from ogas_hpc.store.held_out import HeldOut
-from ogas_hpc.training.assessment.reliability import reliability
+from ogas_hpc.training.assessment.evaluation import evaluate
 from ogas_hpc.uncertainty import BandWarning
 from tests.training import meshes
 from tests.training.cases import saved, trained
@@ -78,7 +78,7 @@ def test_each_channel_has_a_band_of_its_own_scale(surrogate):
     large, small = ((band.upper - band.lower) / SIZES).mean(1)
     assert 0.2 < large / small < 5
     assert band.lower.shape == band.mean.shape == STATE.shape
-    assert (band.guaranteed, band.caveat) == (True, "")
+    assert (band.guaranteed, band.caveats) == (True, [])
 
 
 def test_the_default_width_follows_the_spread(surrogate):
@@ -113,7 +113,7 @@ def test_a_prediction_unlike_the_calibrated_ones_is_flagged(surrogate, point, st
     with pytest.warns(BandWarning, match=f"no guarantee: {cause}"):
         band = surrogate.predict([POINT, point], [STATE, state], level=0.9)
     assert band.guaranteed.tolist() == [True, False]
-    assert cause in band.caveat
+    assert any(cause in caveat for caveat in band.caveats)
 
 
 def test_a_point_that_the_constraint_leaves_out_is_flagged(pair, tmp_path):
@@ -174,7 +174,7 @@ def test_with_every_calibration_run_failed_the_band_is_infinite():
 
 
 def test_the_fitted_scale_mends_the_curve_and_bands_are_checked(surrogate):
-    checked = reliability(surrogate, runs(104, 20))
+    checked = evaluate(surrogate, runs(104, 20), coverage=True).uncertainty
     raw, scaled = (
         np.abs(np.subtract(shares, checked.levels)).max()
         for shares in (checked.curve.raw, checked.curve.scaled)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import ogas_hpc
-from ogas_hpc.training.assessment.reliability import reliability
+from ogas_hpc.training.assessment.evaluation import evaluate
 from tests.training import meshes
 from tests.training.cases import saved
 from tests.uncertainty.cases import POINT, SIZES, calibrated, learner, runs
@@ -20,7 +20,7 @@ def test_bands_calibrated_on_a_gpu_are_the_same_on_a_cpu(tmp_path):
     assert there.spread.any()
     np.testing.assert_allclose(there.upper / SIZES, here.upper / SIZES, atol=2e-2)
     assert np.isfinite(surrogate.rollout(POINT, state, 3, level=0.9).upper).all()
-    assert reliability(surrogate, runs(102, 4)).curve.scatter > 0
+    assert evaluate(surrogate, runs(102, 4), coverage=True).uncertainty.curve.scatter > 0
 
 
 def test_meshes_are_calibrated_on_a_gpu():

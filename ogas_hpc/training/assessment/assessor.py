@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from msgspec import structs
-
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import Trajectory
 from ogas_hpc.domain.messages import Evaluated, Pace
@@ -15,7 +13,6 @@ from ogas_hpc.store.held_out import HeldOut
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.training.assessment.calibration import calibrate
 from ogas_hpc.training.assessment.evaluation import evaluate
-from ogas_hpc.training.assessment.reliability import reliability
 from ogas_hpc.training.ranks import rank, ranks
 
 log = logging.getLogger(__name__)
@@ -88,11 +85,10 @@ class Assessor:
         if not pace.held_out:
             return None
         report = self._evaluated(validation.count, transitions=None)
-        uncertainty = reliability(surrogate, validation(validation.count))
+        uncertainty = report.evaluation.uncertainty
         if surrogate.calibration and uncertainty and uncertainty.curve:
             surrogate.calibration = replace(surrogate.calibration, scale=uncertainty.curve.scale)
-        evaluation = structs.replace(report.evaluation, uncertainty=uncertainty)
-        return structs.replace(report, evaluation=evaluation)
+        return report
 
     def _evaluated(self, count: int, transitions: int | None) -> Evaluated:
         scorecards: list[Scorecard] = []
@@ -101,6 +97,7 @@ class Assessor:
             self._validation(count),
             transitions=transitions,
             rollout=transitions is None,
+            coverage=transitions is None,
             keep=scorecards.append,
         )
         return Evaluated(evaluation, *scorecards)

@@ -16,6 +16,7 @@ from ogas_hpc.samplers.designs import draw_uniform, stream
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.bands import traits_of
 from ogas_hpc.training.assessment import held_out, misses
+from ogas_hpc.training.assessment.integrals import pairs_of
 from ogas_hpc.training.assessment.yardsticks import Runs, narrowest_mix, usual_sizes
 from ogas_hpc.training.ranks import joined, rank, ranks
 from ogas_hpc.uncertainty.calibration import FIELD, POINTWISE, ROLLOUT, Calibration
@@ -69,14 +70,15 @@ def _one_step_scores(
     for run in runs:
         rng = stream(seed, "calibration score", run.simulation)
         time = rng.integers(held_out.count(surrogate, run), size=1)
-        [miss] = misses.one_step(surrogate, run, time)
+        [step] = held_out.transitions_of(surrogate, run, time)
+        miss, pairs = misses.miss_of(surrogate, step), pairs_of(surrogate, step)
         cell = int(rng.integers(miss.error.shape[2]))
         for width in widths:
             yardstick = calibration.yardstick(width)
             columns = (
                 yardstick.scores(miss.error, miss.deviation)[:, None],
                 (miss.error / yardstick(miss.deviation))[..., cell],
-                miss.quantities / yardstick.overall(miss.deviation)[:, None],
+                (pairs[:, 0] - pairs[:, 1]).abs() / yardstick.overall(miss.deviation)[:, None],
             )
             rows[width].append(torch.cat(columns, 1).nan_to_num(torch.inf, torch.inf))
     tables = {width: joined(torch.cat(each).double()).numpy() for width, each in rows.items()}
@@ -111,7 +113,7 @@ def _rollout_scores(
 def _support(campaign: Campaign, surrogate: Surrogate, runs: Iterable[Trajectory]) -> State:
     starts, extremes = [], []
     for run in runs:
-        asked = held_out.requests(surrogate, run, held_out.spaced(surrogate, run, None))
+        asked = held_out.requests(surrogate, run, held_out.spaced(surrogate, run))
         found = torch.cat([traits_of(surrogate, request) for _, request, _ in asked])
         starts.append(found[:1])
         extremes.append(torch.stack([found.amin(0), found.amax(0)]))

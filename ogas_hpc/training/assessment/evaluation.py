@@ -10,8 +10,15 @@ from ogas_hpc.domain import Array, Evaluation, Trajectory
 from ogas_hpc.domain.scorecard import Scorecard
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.normalisation import QUIET
-from ogas_hpc.training.assessment.held_out import Transitions, rollout_of, together, transitions_of
-from ogas_hpc.training.assessment.integrals import Comparison
+from ogas_hpc.training.assessment.held_out import (
+    Transitions,
+    rollout_of,
+    spaced,
+    together,
+    transitions_of,
+)
+from ogas_hpc.training.assessment.integrals import pairs_of, quantity_errors
+from ogas_hpc.training.assessment.reliability import Reliability
 from ogas_hpc.training.ranks import joined
 
 BLOWN_UP = 1e12
@@ -25,23 +32,28 @@ def evaluate(
     *,
     transitions: int | None = None,
     rollout: bool = False,
+    coverage: bool = False,
     keep: Callable[[Scorecard], object] | None = None,
 ) -> Evaluation:
     """Measure the ensemble mean's normalised RMSE. Collective: each rank passes its own share.
 
     `transitions` caps those used of each trajectory, evenly spread. With no trajectory, all is 0.
+    `coverage` checks any spread and bands too.
     """
     errors, drifts, simulations = [torch.zeros(0, 3)], [torch.zeros(0, 2)], 0
     dimensions = surrogate.problem.space.dimensions  # An archive's run has its level after them.
     labels, points = [torch.zeros(0, 2)], [torch.zeros(0, 1 + dimensions)]
-    comparison = Comparison(surrogate)
+    uncertain = surrogate.calibration or surrogate.ensemble.deviates
+    pairs, reliability = [], Reliability(surrogate) if coverage and uncertain else None
     for runs in together(surrogate, trajectories):
         for run in runs:
             simulations += 1
             points.append(torch.tensor([[run.simulation, *run.unit[:dimensions]]]))
-            for step in transitions_of(surrogate, run, transitions):
+            for step in transitions_of(surrogate, run, spaced(surrogate, run, transitions)):
                 errors.append(_one_step_errors(surrogate, step))
-                comparison.add(run, step)
+                pairs.append(pairs_of(surrogate, step))
+                if reliability:
+                    reliability.add(run, step)
                 labels.append(torch.tensor([[run.simulation, time + 1] for time in step.times]))
         if rollout and not surrogate.ensemble.steady:
             drifts += [_rollout_errors(surrogate, step) for step in rollout_of(surrogate, runs)]
@@ -56,7 +68,8 @@ def evaluate(
         standardised=_statistics(standardised),
         rollout=(np.bincount(times, drift) / np.bincount(times)).tolist(),
         simulations=int(joined(torch.tensor([simulations])).sum()),
-        quantities=comparison.errors(),
+        quantities=quantity_errors(surrogate, pairs),
+        uncertainty=reliability.result() if reliability else None,
         step=surrogate.step,
     )
 

@@ -28,6 +28,8 @@ class Transitions(NamedTuple):
     """(members, batch, *shape)"""
     target: Tensor
     cloud: Cloud | None
+    request: Request | None = None
+    """What was asked, unless this is a step of a rollout."""
 
 
 def count(surrogate: Surrogate, run: Trajectory) -> int:
@@ -35,11 +37,18 @@ def count(surrogate: Surrogate, run: Trajectory) -> int:
     return 1 if surrogate.ensemble.steady else len(run.frames) - 1
 
 
-def spaced(surrogate: Surrogate, run: Trajectory, most: int | None, shift: float = 0.5) -> Array:
+def spaced(
+    surrogate: Surrogate, run: Trajectory, most: int | None = None, shift: float = 0.5
+) -> Array:
     """The time of a transition from each part of the run."""
     every = count(surrogate, run)
     used = min(every, most or every)
     return ((np.arange(used) + shift) * every / max(used, 1)).astype(int)
+
+
+def few(surrogate: Surrogate, run: Trajectory) -> Array:
+    """The times of a few transitions, which differ from run to run."""
+    return spaced(surrogate, run, 8, shift=run.simulation * 0.618 % 1)
 
 
 def requests(
@@ -60,14 +69,14 @@ def requests(
 
 
 def transitions_of(
-    surrogate: Surrogate, run: Trajectory, most: int | None = None
+    surrogate: Surrogate, run: Trajectory, times: Array | None = None
 ) -> Iterator[Transitions]:
-    """Predict each of a run's frames from the one before."""
-    for times, request, truth in requests(surrogate, run, spaced(surrogate, run, most)):
+    """Predict the frame after each of these times, or else all."""
+    every = spaced(surrogate, run) if times is None else times
+    for some, request, truth in requests(surrogate, run, every):
         [(_, _, members)] = surrogate.forecast(request.units, request.states, 1, request.clouds)
         before = None if request.states is None else _tensor(surrogate, request.states)
-        cloud = next(iter(request.clouds), None)
-        yield Transitions(times, before, members, _tensor(surrogate, truth), cloud)
+        yield Transitions(some, before, members, _tensor(surrogate, truth), request.cloud, request)
 
 
 def together(surrogate: Surrogate, runs: Iterable[Trajectory]) -> Iterator[list[Trajectory]]:

@@ -1,45 +1,39 @@
 """Integrated quantities against the solver's, on held-out runs."""
 
-from typing import Any
-
 import numpy as np
 import torch
+from torch import Tensor
 
-from ogas_hpc.domain import Array, Trajectory
+from ogas_hpc.domain import Array
 from ogas_hpc.domain.progress import QuantityErrors
 from ogas_hpc.surrogates import Surrogate
 from ogas_hpc.surrogates.normalisation import QUIET
+from ogas_hpc.training.assessment.held_out import Transitions
 from ogas_hpc.training.ranks import joined
+from ogas_hpc.uncertainty.spread import summary
 
 _PAIRS = 200
 _HUGE = 1e30
 
 
-class Comparison:
-    """Gathers the quantities of predicted frames and of true ones."""
+def pairs_of(surrogate: Surrogate, step: Transitions) -> Tensor:
+    """(batch, 2, quantities): those of the true frames, and of the predicted ones."""
+    if not (surrogate.quantities and step.request):
+        return torch.zeros(len(step.target), 2, 0, dtype=torch.float64)
+    frames = torch.stack([step.target, summary(step.members)[0]])
+    # A moving mesh is taken as it was before the step, which is all that a user has.
+    values = surrogate.quantities.measure(frames, step.request.units, step.cloud)
+    return values.transpose(0, 1).cpu()
 
-    def __init__(self, surrogate: Surrogate) -> None:
-        self._quantities = surrogate.quantities
-        self._pairs = [torch.zeros(0, 2, len(self._quantities.names), dtype=torch.float64)]
 
-    def add(self, trajectory: Trajectory, step: Any) -> None:
-        """`step` holds some of the run's `Transitions`."""
-        if not self._quantities:
-            return
-        units = np.tile(trajectory.unit, (len(step.target), 1))
-        frames = torch.stack([step.target, step.members.mean(0)])
-        # A moving mesh is taken as it was before the step, which is all that a user has.
-        self._pairs.append(
-            self._quantities.measure(frames, units, step.cloud).transpose(0, 1).cpu()
-        )
-
-    def errors(self) -> dict[str, QuantityErrors]:
-        """Collective."""
-        if not self._quantities:
-            return {}
-        pairs = joined(torch.cat(self._pairs).nan_to_num(_HUGE).clamp(-_HUGE, _HUGE)).numpy()
-        named = zip(self._quantities.names, pairs.T, strict=True)
-        return {name: _errors(*pair) for name, pair in named} if len(pairs) else {}
+def quantity_errors(surrogate: Surrogate, pairs: list[Tensor]) -> dict[str, QuantityErrors]:
+    """Collective."""
+    if not (names := surrogate.quantities.names):
+        return {}
+    ours = torch.cat([torch.zeros(0, 2, len(names), dtype=torch.float64), *pairs])
+    table = joined(ours.nan_to_num(_HUGE).clamp(-_HUGE, _HUGE)).numpy()
+    named = zip(names, table.T, strict=True)
+    return {name: _errors(*pair) for name, pair in named} if len(table) else {}
 
 
 def _errors(solver: Array, surrogate: Array) -> QuantityErrors:

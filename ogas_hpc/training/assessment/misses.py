@@ -1,18 +1,17 @@
 """By how much a surrogate misses held-out runs, when it is asked as a user would ask it."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ogas_hpc.domain import Array, Trajectory
 from ogas_hpc.surrogates import Surrogate
-from ogas_hpc.surrogates.bands import Wish, deviation_of
 from ogas_hpc.training.assessment import held_out
-
-_SOME = 8
+from ogas_hpc.uncertainty.spread import deviation, summary
 
 
 class Miss(NamedTuple):
@@ -20,42 +19,30 @@ class Miss(NamedTuple):
 
     error: Tensor
     deviation: Tensor
-    parts: tuple[Array | None, ...] = ()
+    parts: tuple[Tensor | None, Tensor | None]
     """The spread and the scatter, which make up the deviation."""
-    quantities: Tensor = torch.zeros(0, 0)
-    """(batch, quantities): their errors."""
 
 
-def one_step(surrogate: Surrogate, run: Trajectory, times: Array) -> Iterator[Miss]:
-    for _, request, truth in held_out.requests(surrogate, run, times):
-        prediction = surrogate.answer(request, Wish())
-        frames = torch.from_numpy(np.stack([prediction.mean, truth]))
-        values = torch.zeros(2, len(truth), 0)
-        if surrogate.quantities:
-            on_device, cloud = frames.to(surrogate.device), next(iter(request.clouds), None)
-            values = surrogate.quantities.measure(on_device, request.units, cloud).cpu()
-        yield Miss(
-            (frames[0] - frames[1]).abs().flatten(2),
-            deviation_of(prediction).flatten(2),
-            (prediction.spread, prediction.scatter),
-            (values[0] - values[1]).abs(),
-        )
+def miss_of(
+    surrogate: Surrogate, step: held_out.Transitions, rows: Array | slice = slice(None)
+) -> Miss:
+    mean, spread = summary(step.members[:, rows].flatten(3))
+    error, scatter = (mean - step.target[rows].flatten(2)).abs().cpu(), None
+    if (asked := step.request) and surrogate.ensemble.scatter is not None:
+        states = None if asked.states is None else asked.states[rows]
+        found = surrogate.scatter(replace(asked, units=asked.units[rows], states=states))
+        scatter = torch.from_numpy(found).flatten(2)
+    spread = None if spread is None else spread.cpu()
+    return Miss(error, deviation(error, spread, scatter), (spread, scatter))
 
 
 def some_steps(surrogate: Surrogate, runs: Iterable[Trajectory]) -> Iterator[Miss]:
-    """A few transitions of each run, at times that differ from run to run."""
     for run in runs:
-        times = held_out.spaced(surrogate, run, _SOME, shift=run.simulation * 0.618 % 1)
-        yield from one_step(surrogate, run, times)
+        for step in held_out.transitions_of(surrogate, run, held_out.few(surrogate, run)):
+            yield miss_of(surrogate, step)
 
 
 def rollouts(surrogate: Surrogate, runs: Iterable[Trajectory]) -> Iterator[Iterator[Miss]]:
     """For a few runs at a time, the miss at each step from their first frames."""
     for group in held_out.together(surrogate, runs):
-        yield map(_miss, held_out.rollout_of(surrogate, group))
-
-
-def _miss(step: held_out.Transitions) -> Miss:
-    members, truth = step.members.double().flatten(3), step.target.flatten(2)
-    spread = members.std(0).float() if len(members) > 1 else torch.zeros_like(truth)
-    return Miss((members.mean(0).float() - truth).abs().cpu(), spread.cpu())
+        yield map(partial(miss_of, surrogate), held_out.rollout_of(surrogate, group))
