@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextvars import copy_context
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
@@ -97,9 +98,10 @@ class Solver:
             for rows in groups
         ]
         order = np.argsort(np.concatenate(groups))
+        # A blow-up shows as values that are not finite. A `with` for each frame would cost more.
+        (quietly := copy_context()).run(np.seterr, all="ignore")
         while True:
-            with np.errstate(all="ignore"):  # A blow-up shows as values that are not finite.
-                parts = [next(run) for run in runs]
+            parts = [quietly.run(next, run) for run in runs]
             yield np.concatenate(parts)[order] if len(parts) > 1 else parts[0]
 
     def _groups(self, coefficients: Coefficients) -> Iterator[list[int]]:

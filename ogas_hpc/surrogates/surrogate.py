@@ -139,8 +139,9 @@ class Surrogate:
             yield rows, start.to(self.device), conditions[rows]
 
     def rows_at_once(self, grid: Sequence[int]) -> int:
-        """On a CPU: enough to outweigh the cost of calling each layer, and yet to stay in cache."""
-        return max(1, (2**17 if self.device.type == "cpu" else 2**21) // math.prod(grid))
+        """On a CPU, enough to outweigh calling each layer, but few enough to stay in cache."""
+        on_cpu = 2**15 if self.problem.mesh else 2**17  # Point networks are wider.
+        return max(1, (on_cpu if self.device.type == "cpu" else 2**21) // math.prod(grid))
 
     def clouds(self, meshes: Sequence[Geometry]) -> list[Cloud]:
         return [Cloud.of(mesh, self.device) for mesh in meshes]
