@@ -257,6 +257,7 @@ def test_a_users_mesh_model_and_physics_train_together(desk):
         problem__kind="steady",
         quantities__drag__scale="physics.py:per_force",
         surrogate__model="pooled.py:build",
+        surrogate__features=[],
         data__archive=True,
         cluster__scheduler="local",
         **{f"space__{name}": [1, 2] for name in point},
