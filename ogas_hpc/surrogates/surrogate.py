@@ -130,6 +130,8 @@ class Surrogate:
             self.ensemble.eval()
         conditions = torch.from_numpy(self.conditions(units)).to(self.device)
         size = self.rows_at_once(clouds[0].nodes.shape[1:] if clouds else self.shape[1:])
+        if whole := len(units) // size:  # Share out the rest, which would not be worth a call.
+            size = math.ceil(len(units) / whole)
         for rows in (slice(first, first + size) for first in range(0, len(units), size)):
             if states is None or self.ensemble.steady:
                 mean = self.ensemble.normalisation.mean
