@@ -13,8 +13,7 @@ from msgspec import structs
 from torch import Tensor, nn
 
 from ogas_hpc.buffer import BatchReader
-from ogas_hpc.config import Campaign
-from ogas_hpc.domain import Array, Batch, CampaignError, Drawn, Geometry, MeshKind, Problem
+from ogas_hpc.domain import Array, Batch, Drawn, Geometry, MeshKind
 from ogas_hpc.surrogates.points import PointNetwork
 from ogas_hpc.training.ranks import rank, ranks
 
@@ -27,15 +26,6 @@ class Group:
         self.index, self.place = divmod(rank(), size)
         self._first = self.index * size
         self._members = dist.new_subgroups(size)[0] if size > 1 else None  # type: ignore[no-untyped-call]
-
-    @classmethod
-    def of(cls, campaign: Campaign, problem: Problem) -> "Group":
-        size = campaign.cluster.trainer.ranks_per_mesh
-        if size > 1 and not problem.mesh:
-            cause = "the solver's frames lie on a grid, which cannot be split among ranks"
-            key = "cluster.trainer.ranks_per_mesh"
-            raise CampaignError(cause, "leave it out", key=key, file=campaign.file)
-        return cls(size)
 
     def join(self, networks: nn.Module) -> None:
         """Make the networks' slices span the group."""

@@ -22,7 +22,7 @@ from ogas_hpc.surrogates.architecture import Architecture
 from ogas_hpc.surrogates.cloud import Cloud
 from ogas_hpc.surrogates.surrogate import copied
 from ogas_hpc.training import acceleration
-from ogas_hpc.training.feed import Feed
+from ogas_hpc.training.feed import Feed, GpuFeed
 from ogas_hpc.training.groups import Group
 from ogas_hpc.training.lawful import fit_laws
 from ogas_hpc.training.objective import Objective
@@ -63,7 +63,7 @@ class Learner:
         self._optimiser = Optimiser(self._ensemble.networks(), settings)
         self._users_model = is_reference(campaign.surrogate.model)
 
-        self.group = group = Group.of(campaign, problem)
+        self.group = group = Group(campaign.cluster.trainer.ranks_per_mesh)
         group.join(self._ensemble)
         self.batch_size = max(1, len(range(group.index, settings.batch, group.count)))
         self._piece = math.ceil(self.batch_size / settings.accumulate)
@@ -74,7 +74,7 @@ class Learner:
             points = campaign.mesh.points // group.size
             shapes[0] += (points,)
             shapes += Cloud.shapes(problem.mesh, rows, points)
-        self._feed = Feed(shapes, device)
+        self._feed = (GpuFeed if device.type == "cuda" else Feed)(shapes, device)
 
         self._pieces = [
             tuple(tensor[first : first + self._piece] for tensor in self._feed.tensors)
