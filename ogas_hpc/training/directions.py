@@ -7,11 +7,16 @@ from torch import Tensor
 
 SOAP_SIDE = 512
 """SOAP's cost grows with the cube of a matrix's sides, so Muon takes the larger ones."""
-SOAP_BETAS = 0.95, 0.99
+SOAP_BETAS = 0.97, 0.95
+SOAP_MEMORY = 0.95
+"""What is kept of the covariances at each step."""
 
 
 class Soap:
-    """Adam, along the principal axes of the gradient's rows and columns (Vyas et al., 2024)."""
+    """Adam, along the principal axes of the gradient's rows and columns (Vyas et al., 2024).
+
+    Nesterov's look ahead damps it, which allows a long momentum and a high rate.
+    """
 
     def __init__(self, gradient: Tensor) -> None:
         count, rows, columns = gradient.shape
@@ -21,13 +26,13 @@ class Soap:
             self.state[f"{side}_axes"] = torch.eye(size, device=gradient.device).repeat(count, 1, 1)
 
     def direction(self, gradient: Tensor, momentum: Tensor) -> Tensor:
-        state, (first, second) = self.state, SOAP_BETAS
-        state["rows_covariance"].baddbmm_(gradient, gradient.mT, beta=first, alpha=1 - first)
-        state["columns_covariance"].baddbmm_(gradient.mT, gradient, beta=first, alpha=1 - first)
+        state, (first, second), kept = self.state, SOAP_BETAS, SOAP_MEMORY
+        state["rows_covariance"].baddbmm_(gradient, gradient.mT, beta=kept, alpha=1 - kept)
+        state["columns_covariance"].baddbmm_(gradient.mT, gradient, beta=kept, alpha=1 - kept)
         left, right = state["rows_axes"], state["columns_axes"]
         variance = state["variance"].lerp_((left.mT @ gradient @ right).square(), 1 - second)
         weight = state["weight"].mul_(second).add_(1 - second)
-        turned = left.mT @ momentum.lerp_(gradient, 1 - first) @ right
+        turned = left.mT @ _ahead(gradient, momentum, first) @ right
         # Axes that have just turned may meet a variance that was measured along others.
         return left @ (turned / ((variance / weight).sqrt() + 1e-8)).clamp(-2, 2) @ right.mT
 
@@ -41,8 +46,13 @@ class Soap:
 
 def muon(gradient: Tensor, momentum: Tensor, beta: float) -> Tensor:
     """Nesterov's direction, orthogonalised, at the size of Adam's so that one rate serves both."""
-    ahead = gradient.lerp(momentum.lerp_(gradient, 1 - beta), beta)
-    return orthogonalised(ahead) * (0.2 * math.sqrt(max(ahead.shape[1:])))
+    size = 0.2 * math.sqrt(max(gradient.shape[1:]))
+    return orthogonalised(_ahead(gradient, momentum, beta)) * size
+
+
+def _ahead(gradient: Tensor, momentum: Tensor, beta: float) -> Tensor:
+    """Update the momentum, and return Nesterov's direction."""
+    return gradient.lerp(momentum.lerp_(gradient, 1 - beta), beta)
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

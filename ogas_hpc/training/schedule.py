@@ -5,6 +5,7 @@ import math
 from ogas_hpc.config import Campaign
 from ogas_hpc.config.references import is_reference
 
+LAPTOP_RATES = {"soap": 2e-2, "muon": 1e-2, "adam": 5e-3}
 PAPER_RATES = {"unet": 3e-4, "fno": 5e-4, "scot": 6e-4}
 
 
@@ -21,7 +22,8 @@ def _usual_peak(campaign: Campaign) -> float:
     surrogate = campaign.surrogate
     if is_reference(surrogate.model):
         return 1e-3
-    adam = campaign.training.optimiser == "adam"
+    optimiser = campaign.training.optimiser
     if surrogate.size == "laptop":
-        return 5e-3 if adam else 1e-2
+        return LAPTOP_RATES[optimiser]
+    adam = optimiser == "adam"
     return PAPER_RATES.get(surrogate.model, PAPER_RATES["unet"]) if adam else 1e-3
