@@ -46,15 +46,15 @@ class Normals:
             raise self._undecided("every point has an area, so none lies off the surface")
 
     def sign(self) -> int:
-        """1 if they point out of the body, and -1 if into it. For whole meshes."""
+        """1 if they point out of the body, -1 if into it, and 0 without any. For whole meshes."""
         votes = self._votes()
         fewer, more = sorted([votes.count(1), votes.count(-1)])
         if self._on.any() and (3 * more <= len(votes) or 8 * fewer > more):
             raise self._undecided("the points with no area are not all on one side of the surface")
-        return -1 if sum(votes) < 0 else 1
+        return int(np.sign(sum(votes)))
 
     def guess(self) -> int:
-        """The same from drawn points, or 0 if they are too few."""
+        """The same from drawn points, or 0 if they are too few. A thin body can mislead it."""
         return int(np.sign(sum(self._votes())))
 
     def _votes(self) -> list[int]:

@@ -36,8 +36,8 @@ class Quantities:
         self._problem, self._laws, self.settings = problem, laws, laws.quantities
         self.names = tuple(self.settings)
         self._lattice = None if problem.mesh else Lattice(problem, laws.physics)
-        self._guesses: dict[str, int] = {}
-        """Which way drawn points have shown each force's normals to point."""
+        self._sides: dict[str, int] = {}
+        """Which way each force's normals point, for drawn points. Shared with those of `only`."""
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -71,7 +71,9 @@ class Quantities:
 
     def only(self, *names: str) -> "Quantities":
         kept = {name: self.settings[name] for name in names}
-        return Quantities(self._problem, self._laws.model_copy(update={"quantities": kept}))
+        fewer = Quantities(self._problem, self._laws.model_copy(update={"quantities": kept}))
+        fewer._sides = self._sides
+        return fewer
 
     def require(self, mesh: Mesh) -> None:
         """Refuse a user's mesh that lacks what is integrated over. A missing feature is NaN."""
@@ -102,10 +104,14 @@ class Quantities:
         """What turns a force's normals out of the body."""
         if not self.settings[name].needs_side:
             return -1 if self.settings[name].outward is False else 1
+        # The nearest of a few drawn points may lie beyond a thin body, so a whole mesh overrules.
+        side = self._sides.get(name, 0)
         if whole:
-            return self._normals(name, mesh).sign()
-        self._guesses[name] = self._guesses.get(name) or self._normals(name, mesh).guess()
-        return self._guesses[name] or 1
+            side = self._normals(name, mesh).sign() or side
+        elif not side:
+            side = self._normals(name, mesh).guess()
+        self._sides[name] = side
+        return side or 1
 
     def _domains(
         self, batches: Tensor, points: Points, geometry: Mesh | None, nodes: Any, like: Tensor

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
+from msgspec.structs import astuple
 
 from ogas_hpc.domain import CampaignError, Geometry
-from tests.physics.cases import POINT, arguments, batch_of, learner_of, problem_of
-from tests.physics.test_quantities import measured
+from ogas_hpc.physics import Laws, Quantities
+from tests.physics.cases import POINT, arguments, batch_of, campaign_of, learner_of, problem_of
+from tests.physics.test_quantities import UNITS, measured
 from tests.points.test_cylinder import simulate
 
 DRAG = {"region": "wall", "area": "area", "pressure": "p"}
@@ -64,6 +67,24 @@ def test_normals_that_point_both_ways_are_refused():
     mesh.features[:2, :32] *= -1
     with pytest.raises(CampaignError, match="which way the normals point"):
         drag(mesh)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_whole_mesh_overrules_drawn_points_that_lie_beyond_a_thin_body(sign):
+    mesh = around([0.01, 0.5], sign, thickness=0.05)
+    x, y = mesh.positions
+    # The upper wall, and of the fluid only what is under the body.
+    drawn = np.flatnonzero(np.where(mesh.regions[0], y > 0.02, y < -0.02))
+    part = Geometry(*(rows[..., drawn] for rows in astuple(mesh)))
+    laws = Laws.declared(campaign_of(PROBLEM, quantities={"drag": DRAG}))
+    validation = Quantities(PROBLEM, Laws.model_validate(laws))
+    signal = validation.only("drag")
+    frames, nodes = torch.tensor(x)[None, None], np.ones(len(drawn))
+    signal.measure(frames[..., drawn], UNITS, part, nodes)
+    validation.measure(frames, UNITS, mesh)
+    exact = -sign * (x * mesh.features[0] * mesh.features[2])[drawn].sum()
+    assert signal.measure(frames[..., drawn], UNITS, part, nodes).item() == pytest.approx(exact)
+    assert exact < 0
 
 
 def learner_on(mesh):
