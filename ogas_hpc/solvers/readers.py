@@ -23,8 +23,8 @@ _FORMATS = {
 }  # fmt: skip
 _LIBRARIES = {"hdf5": "h5py", "vtk": "meshio"}
 _COMPONENTS = {"x": 0, "y": 1, "z": 2} | {str(index): index for index in range(9)}
-_Fields: TypeAlias = dict[str, Callable[[int | None], Array]]
-"""Each reads a field or, given an index, that component of it."""
+_Fields: TypeAlias = dict[str, Callable[[str | None], Array]]
+"""Each reads a field or, given a key of `_COMPONENTS`, that component of it."""
 
 
 def format_of(pattern: str) -> str:
@@ -87,11 +87,11 @@ class Reader:
                 fields = self._open(output, file)
                 offered += fields
                 for name in self._wanted:
-                    vector, index = component_of(name)
+                    vector, _ = component_of(name)
                     if name in fields:
                         found[name] = fields[name](None)
                     elif vector in fields:
-                        found[name] = _component(fields[vector], name, index)
+                        found[name] = _component(fields[vector], name)
             except Exception as error:  # Each library has its own.
                 cause = f"{os.path.relpath(file, self._case)} cannot be read: {error}"
                 raise SimulationError("shape", cause) from error
@@ -151,9 +151,9 @@ class Reader:
         return on_grid(openfoam.cell_centres(folder))
 
 
-def _component(read: Callable[[int | None], Array], name: str, index: int | None) -> Array:
+def _component(read: Callable[[str | None], Array], name: str) -> Array:
     try:
-        return read(index)
+        return read(name[-1])
     except IndexError:
         raise ValueError(f'its vector has no component "{name}"; correct the field') from None
 
@@ -161,7 +161,7 @@ def _component(read: Callable[[int | None], Array], name: str, index: int | None
 def _hdf5(file: Path) -> _Fields:
     import h5py
 
-    def read(name: str, component: int | None) -> Array:
+    def read(name: str, component: str | None) -> Array:
         with h5py.File(file, locking=False) as opened:
             return _stored(opened, name, component)
 
@@ -185,10 +185,10 @@ def read_vtk(file: Path) -> Any:
 def _vtk(file: Path) -> _Fields:
     mesh = read_vtk(file)
 
-    def at_points(name: str, component: int | None) -> Array:
+    def at_points(name: str, component: str | None) -> Array:
         return _placed(mesh.point_data[name], on_grid(mesh.points), component)
 
-    def in_cells(name: str, component: int | None) -> Array:
+    def in_cells(name: str, component: str | None) -> Array:
         centres = [mesh.points[block.data].mean(axis=1, dtype=float) for block in mesh.cells]
         rows = on_grid(np.concatenate(centres))
         return _placed(np.concatenate(mesh.cell_data[name]), rows, component)
@@ -230,12 +230,20 @@ def vtk_arrays(mesh: Any, in_cells: bool, *, sized: bool) -> dict[str, Array]:
     return arrays
 
 
-def _stored(arrays: Any, key: str | int, component: int | None) -> Array:
-    return np.asarray(arrays[key] if component is None else arrays[key][..., component])
+def _stored(arrays: Any, key: str | int, component: str | None) -> Array:
+    values = arrays[key]
+    if component is None:
+        return np.asarray(values)
+    # Only its length tells an axis of components from one of the grid.
+    most = 9 if component.isdigit() else 3
+    if values.ndim < 2 or values.shape[-1] > most:
+        cause = f'"{key}" has shape {values.shape}, so it is no vector to take .{component} from'
+        raise ValueError(f"{cause}; name it whole, or save up to {most} components on a last axis")
+    return np.asarray(values[..., _COMPONENTS[component]])
 
 
-def _placed(values: Array, rows: Array | slice, component: int | None) -> Array:
+def _placed(values: Array, rows: Array | slice, component: str | None) -> Array:
     columns = values.reshape(len(values), -1)
     if component is None and columns.shape[1] > 1:
         raise ValueError("a vector was asked for whole; list its components, as in U.x and U.y")
-    return columns[rows, component or 0]
+    return columns[rows, _COMPONENTS[component or "0"]]

@@ -40,6 +40,15 @@ def test_numpy_and_hdf5_files_read_alike(tmp_path):
     assert "did you mean other" in failure(reading(tmp_path, ["s7.npz"], ["others"]))
 
 
+@pytest.mark.parametrize("name", ["s7.npz", "s7.h5"])
+@pytest.mark.parametrize(("shape", "field"), [((3, 4), "U.x"), ((2,), "U.x"), ((2, 12, 12), "U.1")])
+def test_an_axis_of_the_grid_is_not_taken_for_components(tmp_path, name, shape, field):
+    np.savez(tmp_path / "s7.npz", U=np.ones(shape))
+    with h5py.File(tmp_path / "s7.h5", "w") as file:
+        file["U"] = np.ones(shape)
+    assert f"shape {shape}, so it is no vector" in failure(reading(tmp_path, [name], [field]))
+
+
 def test_one_file_without_a_number_holds_all_times(tmp_path):
     np.savez(tmp_path / "all.npz", u=[U, 2 * U])
     assert np.array_equal(frames(reading(tmp_path, ["all.npz"], ["u"])), [[U], [2 * U]])
