@@ -30,6 +30,9 @@ def ogas() -> None:
     for name, summary in COMMANDS.items():
         command = import_module(f"{__name__}.{name}").command if name in sys.argv[1:2] else _listed
         app.command(name, help=command.__doc__, short_help=summary)(command)
+    if sys.argv[1:2] == ["submit"]:
+        print("Submitting is a command of its own: write ogas-submit", file=sys.stderr)
+        sys.exit(2)
     _run(app)
 
 

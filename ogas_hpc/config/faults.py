@@ -85,6 +85,8 @@ def _cause_and_fix(error: ErrorDetails, location: list[str]) -> tuple[str, str]:
             return f"{given} is out of range", f"make it {words} {context[bound]:g}"
     if location[:1] == ["quantities"] and len(location) == 2:
         return f"{given} is not a quantity", "put it under a name, as in [quantities.drag]"
+    if kind == "string_type" and callable(error["input"]):
+        return "a function cannot be handed to another process", 'name it, as in "file.py:function"'
     if expected := _EXPECTED.get(kind.partition("_")[0]):
         return f"{given} is not {expected}", f"write {expected}"
     cause, _, fix = error["msg"].removeprefix("Value error, ").partition(": ")

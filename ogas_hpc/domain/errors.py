@@ -17,4 +17,5 @@ class CampaignError(Exception):
 
     def __str__(self) -> str:
         place = ": ".join(str(part) for part in (self.file, self.key) if part)
-        return f"{place or 'that did not work'}\n  cause: {self.cause}\n  fix: {self.fix}"
+        heading = f"{place}\n  cause: " if place else ""
+        return f"{heading}{self.cause}\n  fix: {self.fix}"

@@ -32,7 +32,8 @@ def export(
     """Write `file`, a .pt2 or an .onnx, and return the description that is in it."""
     onnx = file.suffix.lower() == ".onnx"
     if onnx and not find_spec("onnxscript"):
-        raise CampaignError("ONNX files are written by onnxscript", "pip install 'ogas-hpc[onnx]'")
+        cause = "ONNX files are written by onnxscript, which is not installed"
+        raise CampaignError(cause, "pip install 'ogas-hpc[onnx]'")
     portable = Portable(surrogate, level, steps).eval().requires_grad_(False)
     shapes, example = portable.shapes(), _example(portable)
     about = _about(surrogate, portable, list(portable(*example)), level)

@@ -31,6 +31,11 @@ def test_following_yields_each_change_and_ends_with_the_jobs():
     assert (states[0], states[-1]) == ("pending", "finished")
 
 
+def test_a_function_given_as_the_solver_is_told_how_to_name_it():
+    with pytest.raises(ogas_hpc.CampaignError, match=r"(?s)problem\.solver.*file\.py:function"):
+        ogas_hpc.submit(tomllib.loads(CAMPAIGN) | {"problem": {"solver": print}})
+
+
 def test_a_bad_dict_is_refused_like_a_bad_file_and_nothing_is_written():
     with pytest.raises(ogas_hpc.CampaignError, match=r"(?s)budget.step\b.*did you mean steps"):
         ogas_hpc.submit(tomllib.loads(CAMPAIGN) | {"budget": {"step": 3}})

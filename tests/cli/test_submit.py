@@ -245,3 +245,9 @@ def test_live_view_never_reads_text_as_markup(capsys):
     Console().print(watch.render(Status(reason="[/bold] :smile:", transport="[red]x")))
     out = capsys.readouterr().out
     assert "[/bold] :smile:" in out and "[red]x" in out
+
+
+def test_submit_as_a_word_of_ogas_names_the_real_command(run):
+    result = run("ogas", "submit", "flame.toml")
+    assert result.code == 2
+    assert "write ogas-submit" in result.error
