@@ -61,7 +61,7 @@ def test_numbers_read_as_people_write_them(read, key, written, value):
         ("budget.steps = true", "budget.steps", "not a number"),
         ('budget.steps = "12"', "budget.steps", "remove the quotes"),
         ("budget = 3", "budget", "a table"),
-        ('buffer.policy = "FIFO"', "buffer.policy", "did you mean fifo?"),
+        ('buffer.policy = "FIFFO"', "buffer.policy", "did you mean fifo?"),
         ('buffer.size = "4,5 GiB"', "buffer.size", "not a size"),
         ('checkpoint.every = "10:00"', "checkpoint.every", "clear units"),
         ("checkpoint.every = nan", "checkpoint.every", "finite"),
