@@ -17,7 +17,8 @@ def rescaled(scales, offsets):
 
 
 def learned(draw, steps):
-    return trained(learner_of(problem_of(draw(0).windows.shape[2:]), steps=steps), steps, draw)
+    problem = problem_of(draw(0).windows.shape[2:])
+    return trained(learner_of(problem, steps=steps, learning_rate=1e-2), steps, draw)
 
 
 def test_channels_of_any_units_are_learned_alike():

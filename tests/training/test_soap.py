@@ -13,13 +13,13 @@ def test_turning_the_axes_speeds_up_a_badly_scaled_problem():
         inputs = torch.linalg.qr(torch.randn(16, 16)).Q * torch.logspace(0, -3, 16)
         error, momentum = torch.randn(1, 8, 16), torch.zeros(1, 8, 16)
         soap = Soap(error)
-        for step in range(200):
-            error -= 0.2 * (1 - step / 200) * soap.direction(error @ inputs @ inputs.T, momentum)
+        for step in range(600):
+            error -= 0.1 * (1 - step / 600) * soap.direction(error @ inputs @ inputs.T, momentum)
             if turning and step % 3 == 0:
                 soap.turn()
         return (error @ inputs).square().sum()
 
-    assert loss_left(turning=True) < loss_left(turning=False) / 3
+    assert loss_left(turning=True) < loss_left(turning=False) / 10
 
 
 @pytest.mark.parametrize("size", [0, 1e-30, 1e17])
