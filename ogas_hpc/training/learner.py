@@ -61,7 +61,7 @@ class Learner:
         self.surrogate = Surrogate(problem, Architecture.suiting(campaign, problem), device)
         self._ensemble = self.surrogate.ensemble
         self._optimiser = Optimiser(self._ensemble.networks(), settings)
-        self._users_model = is_reference(campaign.surrogate.model)
+        users_model = is_reference(campaign.surrogate.model)
 
         self.group = group = Group(campaign.cluster.trainer.ranks_per_mesh)
         group.join(self._ensemble)
@@ -82,17 +82,15 @@ class Learner:
         ]
 
         self._objective: Any = Objective(self._ensemble, campaign).train()
-        self._objective.across = group.mean
+        self._objective.across, self._random = group.mean, self._objective.random
         self._residual = Residual.of(campaign, self.surrogate)
         self._signal = QuantitySignal.of(self._objective, self.surrogate)
         self._update: Callable[[], None] = self._optimiser.step
         if settings.compile:
             for member in self._ensemble.networks():
                 acceleration.compile_for_training(member)
-        small = campaign.surrogate.size == "laptop" and not self._users_model and ranks() == 1
-        small &= not (
-            campaign.surrogate.dropout and settings.recompute
-        )  # It rewinds the generator.
+        small = campaign.surrogate.size == "laptop" and not users_model and ranks() == 1
+        small &= not (self._random and settings.recompute)  # It rewinds the generator.
         graphs = small if settings.cuda_graphs is None else settings.cuda_graphs
         if graphs and device.type == "cuda":
             acceleration.record_passes(self._objective, self._pieces[0])
@@ -105,7 +103,7 @@ class Learner:
                 self._objective = DistributedDataParallel(
                     self._objective,
                     broadcast_buffers=False,
-                    find_unused_parameters=self._users_model or campaign.physics.euclidean,
+                    find_unused_parameters=users_model or campaign.physics.euclidean,
                 )
         self._results: list[tuple[Array, Array, Array, Tensor]] = []
         self._skipped = self._stuck = self._minded = 0
@@ -134,7 +132,7 @@ class Learner:
     def train(self, batch: Batch | None) -> None:
         """Take one step. Collective; a rank that passes None adds nothing to it."""
         usable = self._load(batch)
-        if self._users_model or self._campaign.surrogate.dropout:
+        if self._random:
             # Dropout then needs no saved state, and differs between ranks.
             seeds = np.random.SeedSequence([self._campaign.seed, self.step, self.group.index])
             torch.manual_seed(seeds.generate_state(1)[0])
