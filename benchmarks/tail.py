@@ -24,14 +24,12 @@ RIVALS = [
 COMPARISONS = [
     ("paper", "default"),
     ("paper", "default half"),
-    ("paper", "default half simulations"),
     ("paper uniform", "default uniform"),
     ("default uniform", "default"),
     *RIVALS,
     ("paper uniform", "paper"),
     ("paper uniform on generated", "paper on generated"),
     ("paper uniform", "paper biased"),
-    ("paper uniform", "paper trainer, default sampler"),
     ("paper uniform", "paper sobol"),
     ("paper uniform", "paper breed"),
     ("paper uniform pair", "paper uncertainty"),
@@ -69,9 +67,8 @@ def rows(records: Records) -> Iterator[Row]:
     yield row("default uniform", "default", "p99", 1.5)
     yield row("default uniform", "default", "mean", 1 / 1.03)
     yield from (row(*pair, "p99", 1, TUNED_ON) for pair in RIVALS)
-    for variant in ("default half", "default half simulations"):
-        yield row("paper", variant, "p99", 1)
-        yield row("paper", variant, "cpu", 2)
+    yield row("paper", "default half", "p99", 1)
+    yield row("paper", "default half", "cpu", 2)
 
 
 def _figure(one: Run, figure: str) -> float:
