@@ -4,7 +4,6 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,8 @@ import numpy as np
 from ogas_hpc.buffer.arena import footprint
 from ogas_hpc.buffer.fences import Fences
 from ogas_hpc.buffer.holdings import Holdings, Lease, Run
-from ogas_hpc.buffer.limits import block_bytes, too_small, watermark
+from ogas_hpc.buffer.limits import RECHECK, block_bytes, too_small, watermark
+from ogas_hpc.buffer.passage import Passage
 from ogas_hpc.buffer.restoring import restore
 from ogas_hpc.buffer.saving import Saver
 from ogas_hpc.config import Campaign
@@ -28,27 +28,17 @@ from ogas_hpc.domain import (
     State,
     Trajectory,
 )
-from ogas_hpc.store.tape import Tape
 
 logger = logging.getLogger(__name__)
 
 _HEADROOM = 1 / 8
 """Draws keep this share of the buffer ready to be reused, so that senders seldom wait."""
-_HELD_IN_MEMORY = 2**23
-"""Bytes of a held-out attempt, past which it waits for its end in a temporary file."""
-_PASSING = 2**28
-"""Bytes of held-out blocks on their way in at once, unless one alone is larger."""
-_RECHECK = 0.1
-"""Seconds between a waiting sender's looks at whether it is still wanted."""
 _LOOKOUTS, _RECHECK_IN_LINE = 8, 2.0
 """So many senders are woken when there is room. Thousands more may wait in line behind them."""
 
 
 class Buffer:
-    """A thread-safe `transport.sink.Sink`.
-
-    Held-out attempts never wait for training: each goes whole to `held_out` when it finishes.
-    """
+    """A thread-safe `transport.sink.Sink`. Held-out attempts only pass, on to `held_out`."""
 
     def __init__(
         self,
@@ -57,7 +47,7 @@ class Buffer:
         seed: int,
         held_out: Callable[[str, Trajectory], None],
     ) -> None:
-        self._campaign, self._nodes, self._held_out = campaign, nodes, held_out
+        self._campaign, self._nodes = campaign, nodes
         self._watermark = -(-watermark(campaign) // nodes)
         self._random = np.random.default_rng(seed)
         self._holdings = Holdings(
@@ -73,15 +63,12 @@ class Buffer:
         self._lock = threading.Lock()
         self._lookouts = threading.Semaphore(_LOOKOUTS)
         self._changed = threading.Condition(self._lock)
-        self._passed = threading.Condition(self._lock)
-        self._passing = 0
+        self._passage = Passage(self._holdings.arena, self._lock, held_out)
         self._saver = Saver(self._holdings, self._lock)
         self._fences = Fences()
-        self._open: dict[tuple[str, int], Run] = {}
-        self._held: dict[Run, Tape] = {}
-        """The frames of open held-out attempts."""
-        self._reserved: dict[int, tuple[int, bool]] = {}
-        """By offset: the size, and whether it counts against the capacity."""
+        self._open: dict[int, Run] = {}
+        self._reserved: dict[int, int] = {}
+        """Sizes, by offset."""
         self._waiting: dict[int, int] = {}
         """Bytes that senders wait for, by thread."""
         self._shape: Shape | None = None
@@ -95,11 +82,11 @@ class Buffer:
         with self._lock:
             if not self._fences.close(attempt):
                 return False
-            self._remove(attempt)
-            self._open[attempt.purpose, attempt.simulation] = run
             if attempt.purpose != TRAINING:
-                self._held[run] = Tape(assignment, shape, mesh, _HELD_IN_MEMORY)
+                self._passage.begin(assignment, shape, mesh)
                 return True
+            self._remove(attempt)
+            self._open[attempt.simulation] = run
             self._holdings.begin(run)
             if run.problem_shape != self._shape:
                 self._shape = None
@@ -107,14 +94,10 @@ class Buffer:
 
     def reserve(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
         size = footprint(size)
+        if attempt.purpose != TRAINING:
+            return self._passage.reserve(attempt, size, wanted)
         with self._lock:
             offset = self._allocate(attempt, size)
-        while offset is None and attempt.purpose != TRAINING and self._opened(attempt):
-            if not wanted():
-                return None
-            with self._lock:
-                self._passed.wait(_RECHECK)
-                offset = self._allocate(attempt, size)
         while offset is None and self._opened(attempt):
             if self._lookouts.acquire(timeout=_RECHECK_IN_LINE):
                 try:
@@ -126,43 +109,38 @@ class Buffer:
         return offset
 
     def publish(self, attempt: Attempt, offset: int, frames: int) -> None:
+        if attempt.purpose != TRAINING:
+            self._passage.publish(attempt, offset, frames)
+            return
         with self._lock:
-            run = self._opened(attempt)
-            if run and attempt.purpose == TRAINING:
-                self._holdings.append(run, offset, self._reserved.pop(offset)[0], frames)
-                self._wake()
-                return
-            tape = self._held.get(run) if run else None
-        if tape:
-            tape.write(self.memory[offset:], frames)
-        self.release(offset)
+            if run := self._opened(attempt):
+                self._holdings.append(run, offset, self._reserved.pop(offset), frames)
+            else:
+                self._holdings.free(offset, self._reserved.pop(offset))
+            self._wake()
 
     def release(self, offset: int) -> None:
         with self._lock:
-            size, training = self._reserved.pop(offset)
-            (self._holdings if training else self._holdings.arena).free(offset, size)
-            self._passing -= 0 if training else size
-            self._passed.notify()
-            self._wake()
+            if offset in self._reserved:
+                self._holdings.free(offset, self._reserved.pop(offset))
+                self._wake()
+                return
+        self._passage.release(offset)
 
     def finish(self, attempt: Attempt) -> bool:
+        if attempt.purpose != TRAINING:
+            return self._passage.finish(attempt)
         with self._lock:
-            if not (run := self._opened(attempt)):
+            if not self._opened(attempt):
                 return False
-            del self._open[attempt.purpose, attempt.simulation]
-            if attempt.purpose == TRAINING:
-                self._holdings.finish(run)
-                self._wake()
-                return True
-            tape = self._held.pop(run)
-        with closing(tape):
-            self._held_out(attempt.purpose, tape.trajectory())
-        return True
+            self._holdings.finish(self._open.pop(attempt.simulation))
+            self._wake()
+            return True
 
     def drop(self, attempt: Attempt) -> None:
         with self._lock:
             self._fences.close(attempt)
-            self._remove(attempt)
+            (self._remove if attempt.purpose == TRAINING else self._passage.remove)(attempt)
 
     def draw(
         self, count: int, shape: Shape, peek: bool = False, passed_over: int = 0
@@ -201,14 +179,9 @@ class Buffer:
     def fault(self) -> CampaignError | None:
         """Set while the open attempts' incomplete windows leave no room for another block."""
         with self._lock:
-            holdings = self._holdings
-            arriving = any(training for _, training in self._reserved.values())
-            if holdings.queue or arriving or not self._short_of_room():
+            if self._holdings.queue or self._reserved or not (self._open and self._short_of_room()):
                 return None
-            runs = [run for run in self._open.values() if run not in self._held]
-            if not runs:
-                return None
-            return too_small(self._campaign, len(runs), runs[0].shape)
+            return too_small(self._campaign, len(self._open), next(iter(self._open.values())).shape)
 
     def inputs_ended(self) -> None:
         """No more simulations will come: ignore the watermark, and replay what is held."""
@@ -248,13 +221,8 @@ class Buffer:
             return again
 
     def _allocate(self, attempt: Attempt, size: int) -> int | None:
-        training = attempt.purpose == TRAINING
-        if not training and self._passing and self._passing + size > _PASSING:
-            return None
-        allocate = self._holdings.allocate if training else self._holdings.arena.allocate
-        if (offset := allocate(size) if self._opened(attempt) else None) is not None:
-            self._reserved[offset] = size, training
-            self._passing += 0 if training else size
+        if (offset := self._holdings.allocate(size) if self._opened(attempt) else None) is not None:
+            self._reserved[offset] = size
         return offset
 
     def _await_room(self, attempt: Attempt, size: int, wanted: Callable[[], bool]) -> int | None:
@@ -266,7 +234,7 @@ class Buffer:
                 if offset is not None or not self._opened(attempt):
                     return offset
                 self._waiting[thread] = size
-                if self._changed.wait(_RECHECK):
+                if self._changed.wait(RECHECK):
                     continue
             if not wanted():
                 with self._lock:
@@ -291,21 +259,16 @@ class Buffer:
         return np.concatenate(chosen)
 
     def _opened(self, attempt: Attempt) -> Run | None:
-        run = self._open.get((attempt.purpose, attempt.simulation))
+        run = self._open.get(attempt.simulation)
         return run if run and run.attempt.number == attempt.number else None
 
     def _remove(self, attempt: Attempt) -> None:
         """Remove what this attempt, or an earlier one at its simulation, has sent."""
-        key, training = (attempt.purpose, attempt.simulation), attempt.purpose == TRAINING
-        run = self._holdings.runs.get(attempt.simulation) if training else self._open.get(key)
-        if not run or run.attempt.number > attempt.number:
-            return
-        self._open.pop(key, None)
-        if training:
+        run = self._holdings.runs.get(attempt.simulation)
+        if run and run.attempt.number <= attempt.number:
+            self._open.pop(attempt.simulation, None)
             self._holdings.remove(run)
-        else:
-            del self._held[run]
-        self._changed.notify_all()
+            self._changed.notify_all()
 
     def _keep_only(self, shape: Shape) -> None:
         """Solvers that start before the problem's shape is settled may disagree about it."""

@@ -7,6 +7,8 @@ from ogas_hpc.buffer.holdings import frame_size
 from ogas_hpc.config import Campaign
 from ogas_hpc.domain import CampaignError, Problem, Shape
 
+RECHECK = 0.1
+"""Seconds between a waiting sender's looks at whether it is still wanted."""
 _LARGEST_BLOCK = 2 * 2**20
 _WATERMARK_BATCHES = 4
 

@@ -263,9 +263,23 @@ def test_the_size_that_a_refusal_suggests_is_accepted():
 
 
 def test_a_long_held_out_attempt_waits_in_a_file_and_arrives_whole(monkeypatch):
-    monkeypatch.setattr("ogas_hpc.buffer.buffer._HELD_IN_MEMORY", 4 * FRAME)
+    monkeypatch.setattr("ogas_hpc.buffer.passage._HELD_IN_MEMORY", 4 * FRAME)
     node = Node(4 * FRAME)
     node.simulate(long := attempt(0, 1, "validation"), [3, 5, 2])
     [(_, trajectory)] = node.held_out
     assert isinstance(trajectory.frames, np.memmap)
     assert np.array_equal(trajectory.frames, frames(long, 0, 10))
+
+
+def test_held_out_blocks_wait_for_each_other_past_their_limit(monkeypatch, pool):
+    monkeypatch.setattr("ogas_hpc.buffer.passage._PASSING", 2 * FRAME)
+    node, first, second = Node(), attempt(0, 1, "validation"), attempt(1, 1, "validation")
+    assert node.begin(first)
+    assert node.begin(second)
+    offset = node.buffer.reserve(first, 3 * FRAME, pool.wanted)
+    assert not node.send(second, wanted=lambda: False)
+    sending = pool.submit(node.send, second, 1, pool.wanted)
+    node.buffer.release(offset)
+    assert sending.result(LONG)
+    assert node.buffer.finish(second)
+    assert np.array_equal(node.held_out[0][1].frames, frames(second, 0, 1))

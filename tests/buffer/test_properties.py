@@ -174,7 +174,7 @@ class Machine(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("examples", [25, pytest.param(300, marks=pytest.mark.slow)])
 def test_no_order_of_events_loses_repeats_or_garbles_a_frame_or_deadlocks(monkeypatch, examples):
-    monkeypatch.setattr(buffer_module, "_RECHECK", 0)
+    monkeypatch.setattr(buffer_module, "RECHECK", 0)
     seeded = settings(
         max_examples=examples,
         stateful_step_count=40,
