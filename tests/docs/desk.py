@@ -69,6 +69,7 @@ class Desk(contextlib.ExitStack):
         self.enter_context(contextlib.chdir(folder))
         self.enter_context(patch.dict(os.environ, self._shell.environment))
         self.enter_context(patch.object(sys, "path", ["", *sys.path]))
+        _forget_modules(folder.parent)  # Another test may have loaded a `solver` of its own.
         self.callback(_forget_modules, folder)
         self.callback(gc.set_threshold, *gc.get_threshold())
 

@@ -57,10 +57,10 @@ def test_scatter_finds_the_noise_and_leaves_it_out_of_the_spread():
         return changed(batch, windows=shape[:, None, None].astype(np.float32))
 
     settings = {"members": 2, "scatter": True, "model": "fno"}
-    fresh = learner_of(problem_of(kind="steady"), steps=50, surrogate=settings, batch=16)
-    prediction = trained(fresh, 50, noisy).surrogate.predict(POINT)
+    fresh = learner_of(problem_of(kind="steady"), steps=150, surrogate=settings, batch=16)
+    prediction = trained(fresh, 150, noisy).surrogate.predict(POINT)
     quiet, loud = prediction.scatter[0, 2:6].mean(), prediction.scatter[0, 10:14].mean()
-    assert (quiet, loud) == pytest.approx((0.1, 0.4), rel=0.35)
+    assert (quiet, loud) == pytest.approx((0.1, 0.4), rel=0.2)
     assert prediction.spread[0, 10:14].mean() < loud / 5
 
 
