@@ -80,7 +80,8 @@ def _compare(name: str, campaign: Campaign, problem: Problem, service: socket.so
     def draw() -> Batch | None:
         return reader.draw(learner.batch_size, learner.staging())
 
-    def rate(batch: Callable[[], Batch | None]) -> float:
+    def rate(batch: Callable[[], Batch | None], turn: int) -> float:
+        learner.surrogate.step = 10 * turn  # Some steps cost the optimiser more: both sides alike.
         began, steps = time.process_time(), 0
         while (spent := time.process_time() - began) < SECONDS:
             learner.train(batch())
@@ -91,7 +92,10 @@ def _compare(name: str, campaign: Campaign, problem: Problem, service: socket.so
     while not (first := draw()):
         time.sleep(PAUSE)
     learner.normalise([first])
-    rounds = [(rate(draw), rate(itertools.repeat(draw()).__next__)) for _ in range(ROUNDS + 1)]
+    rounds = [
+        (rate(draw, turn), rate(itertools.repeat(draw()).__next__, turn))
+        for turn in range(ROUNDS + 1)
+    ]
     ours, baseline = np.median(rounds[1:], axis=0)
     ratio = statistics.median(a / b for a, b in rounds[1:])
     return Row(f"feed {name}", ours, baseline, ratio, 0.95, "samples per CPU second")
